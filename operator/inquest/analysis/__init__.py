@@ -1,0 +1,1 @@
+"""Pure functions from evidence to anomalies, findings and hypotheses. Nothing here talks to a server."""

@@ -1,0 +1,1 @@
+"""The five tables that sources fill and analysis reads, and the recordings that store them."""

@@ -1,0 +1,132 @@
+"""Evidence: five Arrow tables, with what each covers and what could not be read.
+
+Outside the tables and the resource, a time is a Unix time in seconds.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, Self, get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Table = Literal["metrics", "spans", "logs", "calls", "objects"]
+TABLES: tuple[Table, ...] = get_args(Table)
+TELEMETRY: tuple[Table, ...] = ("metrics", "spans", "logs")
+
+TIME = pa.timestamp("us", "UTC")
+
+
+def _schema(columns: str) -> pa.Schema:
+    types = {"time": TIME, "value": pa.float64(), "duration": pa.float64(), "error": pa.bool_()}
+    return pa.schema([(name, types.get(name, pa.string())) for name in columns.split()])
+
+
+# A metric is about a pod (service and pod set), a whole service (pod null) or a node (service null); `labels` is
+# a JSON object. A span's kind is server, client, internal, producer or consumer; its peer is the host or service
+# that a client span called, without a port. A name from another namespace is written `name.namespace`.
+SCHEMAS: dict[Table, pa.Schema] = {
+    "metrics": _schema("time service pod node metric value namespace labels"),
+    "spans": _schema("time duration trace_id span_id parent_id service pod operation kind peer error namespace"),
+    "logs": _schema("time service pod trace_id line namespace"),
+    "calls": _schema("caller callee namespace"),
+    "objects": _schema("time kind namespace name body"),
+}
+
+
+def conform(name: Table, table: pa.Table) -> pa.Table:
+    """The table in its schema, with nulls for the columns that it lacks."""
+    columns = [
+        table[column.name].cast(column.type, safe=False)
+        if column.name in table.column_names
+        else pa.nulls(len(table), column.type)
+        for column in SCHEMAS[name]
+    ]
+    return pa.table(columns, schema=SCHEMAS[name])
+
+
+def iso(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Window(NamedTuple):
+    """The time after `start`, up to and including `end`."""
+
+    start: float
+    end: float
+
+    @property
+    def seconds(self) -> float:
+        return max(self.end - self.start, 0.0)
+
+    def overlap(self, other: "Window") -> "Window":
+        return Window(max(self.start, other.start), min(self.end, other.end))
+
+    def __str__(self) -> str:
+        return f"{iso(self.start)}/{iso(self.end)}"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """A stretch of one table that was read successfully. Silence means something only inside one."""
+
+    table: Table
+    source: str
+    window: Window
+    services: tuple[str, ...] | None = None
+    """The services that were asked for; None for all."""
+    sampled: bool = False
+    """Rows were left out by a cap, so shares hold but counts and absences do not."""
+    step: float = 0.0
+    """Seconds between a metric's samples."""
+    lookback: float = 0.0
+    """How far back the data behind one sample reaches, as the range of a PromQL `rate` does."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that could not be seen. The message says why, and names the setting or permission that mends it."""
+
+    table: Table
+    message: str
+    kind: str | None = None
+    """For objects, the kind whose list is missing or incomplete; None for all of them."""
+    unset: bool = False
+    """The source is not configured or not in the recording, as opposed to having failed."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    metrics: pa.Table = field(default_factory=SCHEMAS["metrics"].empty_table)
+    spans: pa.Table = field(default_factory=SCHEMAS["spans"].empty_table)
+    logs: pa.Table = field(default_factory=SCHEMAS["logs"].empty_table)
+    calls: pa.Table = field(default_factory=SCHEMAS["calls"].empty_table)
+    objects: pa.Table = field(default_factory=SCHEMAS["objects"].empty_table)
+    coverage: tuple[Coverage, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+    def table(self, name: Table) -> pa.Table:
+        return getattr(self, name)
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        """The rows of both. Rows that stand in both are repeated, so add only reads that do not overlap."""
+        return Evidence(
+            **{name: pa.concat_tables([self.table(name), other.table(name)]) for name in TABLES},
+            coverage=tuple(dict.fromkeys(self.coverage + other.coverage)),
+            gaps=tuple(dict.fromkeys(self.gaps + other.gaps)),
+        )
+
+    def during(self, window: Window, *, undated: bool = False) -> Self:
+        """The telemetry of the window, with the rows that have no time if `undated`. Calls and objects stay."""
+        start, end = (pa.scalar(round(time * 1e6), TIME) for time in window)
+        tables = {}
+        for name in TELEMETRY:
+            time = self.table(name)["time"]
+            inside = pc.and_(pc.greater(time, start), pc.less_equal(time, end))
+            tables[name] = self.table(name).filter(inside.fill_null(undated))
+        coverage = tuple(
+            replace(covered, window=covered.window.overlap(window)) if covered.table in TELEMETRY else covered
+            for covered in self.coverage
+            if covered.table not in TELEMETRY or covered.window.overlap(window).seconds
+        )
+        return replace(self, **tables, coverage=coverage)

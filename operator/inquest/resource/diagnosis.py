@@ -1,0 +1,179 @@
+"""The part of the status that the agent writes.
+
+`kubectl describe` sorts fields by name, so the names are chosen to read in order: the answer, the causes, and
+last of all the bookkeeping under `work`.
+"""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from inquest.faults import Fault
+from inquest.resource.base import Line, Model, Name, Query, Time
+from inquest.resource.hypothesis import Hypothesis, Kind
+
+MAX_CAUSES = 5
+MAX_SUSPECTS = 8
+MAX_GAPS = 16
+MAX_TIMELINE = 12
+MAX_PENDING = 16
+MAX_QUERIES = 20
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    INVESTIGATING = "Investigating"
+    VERIFYING = "Verifying"
+    CONFIRMED = "Confirmed"
+    INCONCLUSIVE = "Inconclusive"
+    FAILED = "Failed"
+
+    @property
+    def finished(self) -> bool:
+        return self in (Phase.CONFIRMED, Phase.INCONCLUSIVE, Phase.FAILED)
+
+
+class Reason(StrEnum):
+    VERIFIED = "Verified"
+    NO_ANOMALY = "NoAnomaly"
+    NOT_REPRODUCED = "NotReproduced"
+    NOT_PROVEN = "NotProven"
+    NO_FRESH_DATA = "NoFreshData"
+    MISSING_DATA = "MissingData"
+    AWAITING_DATA = "AwaitingData"
+    DEADLINE_EXCEEDED = "DeadlineExceeded"
+    INVALID_INPUT = "InvalidInput"
+    INTERNAL_ERROR = "InternalError"
+
+
+class Check(Model):
+    """One prediction, tested on held-back data."""
+
+    claim: Line
+    """What was predicted."""
+    observed: Line
+    """What the held-back data showed, and what was usual before the onset."""
+    passed: bool
+    """Whether the prediction held."""
+    query: Query = ""
+    """A query or command that shows the same."""
+    threshold: Line = ""
+    """What it took to pass."""
+    url: Query | None = None
+    """The same in a browser. Absent unless the back end's public address is set."""
+    window: Line = ""
+    """The time that was tested, as an ISO 8601 interval."""
+
+
+class Cause(Model):
+    """A verified cause."""
+
+    account: Line
+    """What broke, in one sentence."""
+    chain: Line = ""
+    """The way from the cause to the symptom."""
+    checks: list[Check] = Field([], max_length=8)
+    """The proof."""
+    evidence: list[Line] = Field([], max_length=8)
+    """What pointed to it before the cut."""
+    fault: Fault
+    """What is wrong, from the documented vocabulary."""
+    kind: Kind
+    """What sort of thing the culprit is. A workload and its Service count as one Service."""
+    name: Name
+    """The culprit."""
+    next_steps: list[Line] = Field([], max_length=8)
+    """What to try next. Inquest runs none of these."""
+    path: list[Name] = Field([], max_length=16)
+    """The services on the chain, from the culprit to the symptom. Absent without a call graph."""
+    proposed_by: Name = "rules"
+    """The model or outside agent that proposed it. If absent, the rules did."""
+    recovered: bool = False
+    """True if the fault has since ended."""
+    runbook: Name | None = None
+    """The runbook that the next steps come from."""
+
+
+class Suspect(Model):
+    """Something that was considered and is not a verified cause."""
+
+    account: Line = ""
+    """Why it was suspected, and why it fell or is unproven."""
+    checks: list[Check] = Field([], max_length=8)
+    """The checks that were run on it."""
+    fault: Fault
+    """What seemed wrong with it."""
+    kind: Kind
+    """What sort of thing it is."""
+    name: Name
+    """Its name."""
+    next_steps: list[Line] = Field([], max_length=8)
+    """What to try if you believe it. Only the best suspect of an inconclusive run has them."""
+
+
+class Moment(Model):
+    """An entry of the timeline."""
+
+    at: Time
+    """When."""
+    what: Line
+    """What happened."""
+
+
+class ModelUse(Model):
+    """What a language model did in this run."""
+
+    name: Name
+    """The model, as `provider:model`."""
+    calls: int = 0
+    """Requests made to it."""
+    input_tokens: int = 0
+    """Tokens sent."""
+    output_tokens: int = 0
+    """Tokens received."""
+    queries: list[Query] = Field([], max_length=MAX_QUERIES)
+    """The queries that it ran."""
+    stopped: Line | None = None
+    """Why it stopped early or could not be used. Absent if it finished."""
+
+
+class Work(Model):
+    """Where the investigation stands, so that any replica can resume it."""
+
+    cut: Time | None = None
+    """The investigator reads only before this time, and the verifier only after it."""
+    onset: Time | None = None
+    """When the trouble began. Absent if none was found."""
+    cycle: int = 0
+    """How many times the search has been widened."""
+    tests: int = 0
+    """Hypotheses tested so far. Each raises the bar for the next."""
+    wait_until: Time | None = None
+    """When to stop waiting for fresh data."""
+    resume_at: Time | None = None
+    """When to look for fresh data again. Absent unless the run is waiting."""
+    pending: list[Hypothesis] = Field([], max_length=MAX_PENDING)
+    """A model's hypotheses that wait for fresh data."""
+    model: ModelUse | None = None
+    """What the language model did. Absent if none was called."""
+
+
+class Diagnosis(Model):
+    answer: Line = ""
+    """The verdict in a few words."""
+    causes: list[Cause] = Field([], max_length=MAX_CAUSES)
+    """Verified causes only; several when independent faults overlap."""
+    gaps: list[Line] = Field([], max_length=MAX_GAPS)
+    """What could not be seen. A gap is never taken as evidence."""
+    phase: Phase | None = None
+    """Pending, Investigating or Verifying; then Confirmed, Inconclusive, or Failed if Inquest could not do its job."""
+    reason: Reason | None = None
+    """Why the Investigation is in this phase."""
+    summary: Line = ""
+    """The diagnosis in a sentence or two."""
+    suspects: list[Suspect] = Field([], max_length=MAX_SUSPECTS)
+    """What was ruled out or is unproven, best first."""
+    timeline: list[Moment] = Field([], max_length=MAX_TIMELINE)
+    """The onset and the changes near it."""
+    work: Work = Field(default_factory=Work)
+    """Bookkeeping of the run."""

@@ -1,0 +1,7 @@
+"""Where the evidence comes from."""
+
+from inquest.settings.base import Section
+
+
+class SourceSettings(Section):
+    """Where the evidence comes from."""

@@ -1,0 +1,1 @@
+"""Clients that fill the evidence tables from live back ends."""
