@@ -1,19 +1,18 @@
-"""Settings, from a file or the environment."""
+"""Settings: a YAML file, overridden by `INQUEST_*` variables. `Settings()` alone gives the defaults."""
 
+import os
 from pathlib import Path
 
 from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from inquest.settings.controller import ControllerSettings
+from inquest.settings.loading import FILE_VARIABLE, read
 from inquest.settings.model import ModelSettings
 from inquest.settings.proof import ProofSettings
 from inquest.settings.sources import SourceSettings
 
 
-class Settings(BaseSettings, SourceSettings, ControllerSettings):
-    model_config = SettingsConfigDict(env_prefix="INQUEST_", env_nested_delimiter="__")
-
+class Settings(ControllerSettings, SourceSettings):
     model: ModelSettings = Field(default_factory=ModelSettings)
     proof: ProofSettings = Field(default_factory=ProofSettings)
     runbooks: list[Path] = Field([])
@@ -21,4 +20,7 @@ class Settings(BaseSettings, SourceSettings, ControllerSettings):
 
 
 def load(file: Path | None = None) -> Settings:
-    return Settings()
+    """The settings from the file (by default the one that INQUEST_CONFIG names) and the environment."""
+    if file is None and os.environ.get(FILE_VARIABLE):
+        file = Path(os.environ[FILE_VARIABLE])
+    return read(Settings, file)

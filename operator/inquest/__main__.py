@@ -1,0 +1,5 @@
+"""`python -m inquest` is the same as `inquest`."""
+
+from inquest.cli import main
+
+main()
