@@ -1,0 +1,49 @@
+"""Real servers, each started on first use and shared by the whole session.
+
+Tests keep apart by namespace. One that stops or reconfigures a server starts its own from `lab.servers`.
+"""
+
+import pytest
+
+from lab.servers import Jaeger, Kubernetes, Loki, Prometheus, VictoriaMetrics
+
+
+def serve(kind):
+    with kind() as server:
+        yield server
+
+
+def serve_from_path(kind):
+    if not kind.find():
+        pytest.skip(f"{kind.programs[0]} is not on PATH")
+    yield from serve(kind)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    yield from serve(Kubernetes)
+
+
+@pytest.fixture
+def namespace(cluster):
+    return cluster.namespace()
+
+
+@pytest.fixture(scope="session")
+def prometheus():
+    yield from serve(Prometheus)
+
+
+@pytest.fixture(scope="session")
+def jaeger():
+    yield from serve(Jaeger)
+
+
+@pytest.fixture(scope="session")
+def loki():
+    yield from serve_from_path(Loki)
+
+
+@pytest.fixture(scope="session")
+def victoria_metrics():
+    yield from serve_from_path(VictoriaMetrics)
