@@ -16,7 +16,8 @@ class Switch:
     route: str | None = None
     """The only route that it affects. None for all."""
     errors: float = 0.0
-    """Share of requests that fail with 500 in the service's own code."""
+    """Share of requests that fail in the service's own code."""
+    status: int = 500
     message: str = ""
     """What such a failure logs."""
     refused: float = 0.0
