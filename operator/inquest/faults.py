@@ -34,11 +34,95 @@ class Fault(StrEnum):
     BAD_CONFIG_CHANGE = "BadConfigChange", "changes", "The trouble began with an edit to a ConfigMap that it uses."
     OTHER = "Other", "unknown", "The place is proven, and the anomaly fits no other name."
 
+    CPU_QUOTA_EXCEEDED = "CpuQuotaExceeded", "admission", "The namespace's CPU quota refuses new pods."
+    MEMORY_QUOTA_EXCEEDED = "MemoryQuotaExceeded", "admission", "The namespace's memory quota refuses new pods."
+    POD_QUOTA_EXCEEDED = "PodQuotaExceeded", "admission", "The namespace has as many pods as its quota allows."
+    SERVICE_QUOTA_EXCEEDED = "ServiceQuotaExceeded", "admission", "The namespace's quota refuses new Services."
+    STORAGE_QUOTA_EXCEEDED = (
+        "StorageQuotaExceeded",
+        "admission",
+        "The namespace's storage quota refuses pods or claims.",
+    )
+    QUOTA_EXCEEDED = "QuotaExceeded", "admission", "A quota on another resource refuses new objects."
+    ADMISSION_DENIED = "AdmissionDenied", "admission", "A webhook, a LimitRange or Pod Security refuses the pods."
+    MISSING_SERVICE_ACCOUNT = "MissingServiceAccount", "configuration", "The pods' ServiceAccount does not exist."
+    MISSING_SECRET = "MissingSecret", "configuration", "A Secret that the pods need, or a key of it, does not exist."
+    MISSING_CONFIG_MAP = "MissingConfigMap", "configuration", "A ConfigMap that the pods need, or a key, is missing."
+
+    INSUFFICIENT_CPU = "InsufficientCpu", "scheduling", "No node has the CPU that the pods request."
+    INSUFFICIENT_MEMORY = "InsufficientMemory", "scheduling", "No node has the memory that the pods request."
+    NODE_SELECTOR_MISMATCH = "NodeSelectorMismatch", "scheduling", "No usable node matches the pods' nodeSelector."
+    NODE_AFFINITY_MISMATCH = "NodeAffinityMismatch", "scheduling", "No usable node meets the pods' node affinity."
+    POD_AFFINITY_CONFLICT = "PodAffinityConflict", "scheduling", "Pod affinity, anti-affinity or spread leaves no node."
+    UNTOLERATED_TAINT = "UntoleratedTaint", "scheduling", "The nodes that would fit have a taint that is not tolerated."
+    NODE_CORDONED = "NodeCordoned", "scheduling", "The nodes that would fit are cordoned."
+    UNSCHEDULABLE = "Unschedulable", "scheduling", "The pods cannot be scheduled, for another reason."
+
+    STORAGE_CLASS_MISMATCH = "StorageClassMismatch", "storage", "The claim's storage class has no volume to offer."
+    VOLUME_SELECTOR_MISMATCH = "VolumeSelectorMismatch", "storage", "The claim's selector matches no volume."
+    VOLUME_TOO_SMALL = "VolumeTooSmall", "storage", "The claim asks for more than the volume holds."
+    ACCESS_MODE_MISMATCH = "AccessModeMismatch", "storage", "The volume lacks the access mode that the claim asks for."
+    VOLUME_ALREADY_BOUND = "VolumeAlreadyBound", "storage", "The volume that would fit belongs to another claim."
+    CLAIM_UNBOUND = "ClaimUnbound", "storage", "The claim is missing, or does not bind for another reason."
+    VOLUME_MOUNT_FAILURE = "VolumeMountFailure", "storage", "A volume cannot be attached or mounted."
+    DISK_FULL = "DiskFull", "storage", "A container has run out of disk space."
+
+    IMAGE_NOT_FOUND = "ImageNotFound", "images", "The image's name or tag does not exist."
+    IMAGE_PULL_UNAUTHORIZED = "ImagePullUnauthorized", "images", "The registry wants credentials that the pods lack."
+    REGISTRY_UNREACHABLE = "RegistryUnreachable", "images", "The registry cannot be looked up or reached."
+    IMAGE_PULL_FAILURE = "ImagePullFailure", "images", "The image cannot be pulled, for another reason."
+
+    LIVENESS_PROBE_WRONG_PORT = "LivenessProbeWrongPort", "probes", "A liveness probe asks a port that is not served."
+    LIVENESS_PROBE_WRONG_PROTOCOL = (
+        "LivenessProbeWrongProtocol",
+        "probes",
+        "A liveness probe speaks another protocol than its port.",
+    )
+    LIVENESS_PROBE_TOO_EARLY = "LivenessProbeTooEarly", "probes", "A probe kills the container before it has started."
+    LIVENESS_PROBE_FAILING = "LivenessProbeFailing", "probes", "A liveness probe fails, so containers are restarted."
+    READINESS_PROBE_WRONG_PORT = (
+        "ReadinessProbeWrongPort",
+        "probes",
+        "The readiness probe asks a port that is not served.",
+    )
+    READINESS_PROBE_WRONG_PROTOCOL = (
+        "ReadinessProbeWrongProtocol",
+        "probes",
+        "The readiness probe speaks another protocol than its port.",
+    )
+    READINESS_PROBE_FAILING = "ReadinessProbeFailing", "probes", "The readiness probe fails, so pods get no traffic."
+
+    CRASH_LOOP = "CrashLoop", "crashes", "A container exits again and again."
+    PORT_CONFLICT = "PortConflict", "crashes", "Two containers of a pod want the same port."
+    PERMISSION_DENIED = (
+        "PermissionDenied",
+        "crashes",
+        "The container's user may not use a file or volume that it needs.",
+    )
+    CONTAINER_CANNOT_START = "ContainerCannotStart", "crashes", "The runtime cannot create or start the container."
+    JOB_FAILED = "JobFailed", "crashes", "A Job has used up its retries or its time."
+    EVICTED = "Evicted", "memory", "The kubelet evicts the pods for what they use."
+    AUTOSCALER_AT_LIMIT = "AutoscalerAtLimit", "traffic", "The autoscaler wants more replicas than it may have."
+    AUTOSCALER_FAILING = "AutoscalerFailing", "traffic", "The autoscaler cannot read its metrics or its target."
+
     SELECTOR_MATCHES_NO_PODS = "SelectorMatchesNoPods", "routing", "The Service's selector matches no pod."
     WRONG_TARGET_PORT = "WrongTargetPort", "routing", "The Service forwards to a port that its pods do not serve."
+    WRONG_PROTOCOL = "WrongProtocol", "routing", "The Service's port has another protocol than its pods'."
     WRONG_ADDRESS = "WrongAddress", "routing", "The workload is configured with an address that matches no Service."
+    WRONG_PORT = "WrongPort", "routing", "The workload calls a Service on a port that the Service does not have."
+    WRONG_ROUTE = "WrongRoute", "routing", "An Ingress or a gateway sends the service's requests to the wrong place."
     SCALED_TO_ZERO = "ScaledToZero", "routing", "The workload was scaled to zero while it still has callers."
-    IMAGE_NOT_FOUND = "ImageNotFound", "images", "The image's name or tag does not exist."
-    IMAGE_PULL_FAILURE = "ImagePullFailure", "images", "The image cannot be pulled, for another reason."
-    CRASH_LOOP = "CrashLoop", "crashes", "A container exits again and again."
-    READINESS_PROBE_FAILING = "ReadinessProbeFailing", "probes", "The readiness probe fails, so pods get no traffic."
+    NETWORK_POLICY_BLOCKS = "NetworkPolicyBlocks", "network", "A NetworkPolicy drops calls that the service needs."
+    WRONG_DNS_POLICY = "WrongDnsPolicy", "dns", "The pods' DNS settings bypass the cluster's DNS."
+
+    CREDENTIALS_REJECTED = "CredentialsRejected", "databases", "A database or broker rejects the workload's login."
+    CONNECTIONS_EXHAUSTED = "ConnectionsExhausted", "databases", "The database accepts no more connections."
+    DATABASE_READ_ONLY = "DatabaseReadOnly", "databases", "The database refuses writes."
+
+    KUBELET_DOWN = "KubeletDown", "nodes", "The node's kubelet has stopped reporting."
+    CONTAINER_RUNTIME_DOWN = "ContainerRuntimeDown", "nodes", "The node's container runtime does not answer."
+    KUBE_PROXY_DOWN = "KubeProxyDown", "nodes", "Service addresses do not work from the node."
+    NODE_PRESSURE = "NodePressure", "nodes", "The node is short of memory, disk or process ids."
+    NODE_NOT_READY = "NodeNotReady", "nodes", "The node, or its pod network, is not ready, for another reason."
+    SCHEDULER_DOWN = "SchedulerDown", "control-plane", "No scheduler looks at new pods."
+    CONTROLLER_MANAGER_DOWN = "ControllerManagerDown", "control-plane", "No controller acts on changed workloads."

@@ -1,35 +1,73 @@
 """Kubernetes state, explained: findings, changes and the call edges that configuration implies."""
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest.analysis.cluster.addresses import Directory
+from inquest.analysis.cluster.changes import read_changes
+from inquest.analysis.cluster.complaints import read_complaints
+from inquest.analysis.cluster.snapshot import Snapshot
 from inquest.analysis.findings import Change, Complaint, Finding
 from inquest.evidence.tables import Evidence
+from inquest.faults import Fault
+from inquest.resource.hypothesis import Kind
 
 
 class Cluster:
     """One snapshot of a namespace, parsed once."""
 
     def __init__(self, state: Evidence, namespace: str) -> None:
-        self.taken: float | None = None
+        self._snapshot = snapshot = Snapshot(state, namespace)
+        self._directory = Directory(snapshot)
+        self._read: tuple[pa.Table, list[Complaint]] | None = None
+        self.taken: float | None = snapshot.taken
         """When the snapshot was read. None if there is none."""
-        self.services: frozenset[str] = frozenset()
+        self.services = frozenset({*snapshot.named, *map(snapshot.called, snapshot.all("Service"))})
         """Every workload and Service, under the name that people call it."""
-        self.nodes: dict[str, frozenset[str]] = {}
+        hosted: dict[str, set[str]] = {name: set() for name in snapshot.all("Node")}
+        for pod in snapshot.pods.values():
+            if pod.node and pod.active:
+                hosted.setdefault(pod.node, set()).add(pod.workload.service)
+        self.nodes = {node: frozenset(services) for node, services in hosted.items()}
         """The services with a pod on each node."""
 
     def resolve(self, address: str) -> str | None:
         """The service behind a host name, an address, a pod's name or a workload's name."""
-        return None
+        return self._directory.resolve(address)
 
     def edges(self) -> set[tuple[str, str]]:
         """Caller and callee, from addresses in env values and arguments."""
-        return set()
+        pairs = {(address.workload.service, self.resolve(address.host)) for address in self._directory.configured}
+        return {(caller, callee) for caller, callee in pairs if callee and callee != caller}
 
     def changes(self) -> list[Change]:
-        return []
+        """Oldest first."""
+        return read_changes(self._snapshot)
 
     def complaints(self, telemetry: Evidence) -> list[Complaint]:
         """Works without a snapshot too, by the names in the telemetry."""
-        return []
+        if self._read is None or self._read[0] is not telemetry.logs:
+            columns = [table["service"] for table in (telemetry.logs, telemetry.spans, telemetry.metrics)]
+            known = {name for column in (*columns, telemetry.calls["callee"]) for name in pc.unique(column).to_pylist()}
+            self._read = telemetry.logs, read_complaints(telemetry.logs, self._directory, known)
+        return self._read[1]
 
     def findings(self, telemetry: Evidence) -> list[Finding]:
         """Best first. Logs explain crashes and tie a mechanism to its callers' complaints."""
-        return []
+        from inquest.analysis.cluster.objects import edited
+
+        s = self._snapshot
+        return [
+            Finding(
+                Kind.SERVICE,
+                n,
+                Fault.SELECTOR_MATCHES_NO_PODS,
+                f"Service {n} selects no pods",
+                s.kubectl("describe", "service", n),
+                frozenset({n}),
+                0.9,
+                edited(o),
+            )
+            for n, o in s.all("Service").items()
+            if o["spec"].get("selector") and not s.backends[n] and s.complete("Pod")
+        ]
