@@ -1,18 +1,133 @@
-"""The whole resource: the spec, and a status that adds the controller's bookkeeping to the diagnosis."""
+"""The whole resource: the spec, and a status that adds the controller's bookkeeping to the diagnosis.
 
-from typing import Any
+`kubectl describe` sorts fields by name, so the additions are called `triggers` and `workflow`, which come after
+the diagnosis. Only `conditions` cannot move: tools look for that name.
+"""
+
+from typing import Any, Literal
 
 from pydantic import Field
 
-from inquest.resource.base import Model
+from inquest.resource.base import Line, Model, Name, Time
 from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.spec import Spec
 
 GROUP, VERSION, PLURAL, KIND = "inquest.dev", "v1alpha1", "investigations", "Investigation"
 
+RERUN = f"{GROUP}/rerun"
+"""The annotation that asks for another run whenever its value changes."""
+ORIGIN = f"{GROUP}/origin"
+"""The label, with the value `alert`, of an Investigation that the webhook made. Only those expire."""
+FIRST_ALERTS = f"{GROUP}/alerts"
+"""The annotation that carries the first alerts, because a create drops the status."""
+
+MAX_RULES = 24
+MAX_FINGERPRINTS = 4000  # 68 kB, well inside the 256 kB that annotations may take
+
+
+class Condition(Model):
+    """A fact that `kubectl wait` can wait for."""
+
+    type: Literal["Ready", "Confirmed"]
+    """Ready: the run has ended, in whichever phase. Confirmed: it has verified a cause."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: Name
+    """The reason of the status, or else its phase."""
+    last_transition_time: Time
+    """When `status` last changed."""
+    observed_generation: int
+    """The generation of the Investigation that this is about."""
+
+
+class AlertRule(Model):
+    """The alerts of one rule about one subject."""
+
+    alert: Name
+    """The name of the rule. `(others)` gathers what comes after the list is full."""
+    about: Name = ""
+    """The service or node. Absent if the alerts name none."""
+    description: Line = ""
+    """The first alert's summary, redacted."""
+    firing: str = Field("", max_length=17 * MAX_FINGERPRINTS)
+    """The fingerprints of the alerts that are firing, separated by spaces."""
+    resolved: str = Field("", max_length=17 * MAX_FINGERPRINTS)
+    """The fingerprints of the alerts that have ended."""
+    since: Time
+    """When the first of them started."""
+    until: Time
+    """When one of them last started or ended."""
+
+
+class Triggers(Model):
+    """The ledger of the alerts that belong to this incident."""
+
+    alerts: list[AlertRule] = Field([], max_length=MAX_RULES)
+    """The alerts, by rule and subject."""
+    count: int = 0
+    """How many distinct alerts are listed."""
+    last_firing: Time
+    """When a firing alert last arrived. Expiry counts from here."""
+    unlisted: int = 0
+    """Arrivals of alerts for which the list had no room, resends included."""
+    withheld: int = 0
+    """The most alerts that the sender said it had cut from one message."""
+
+
+class Claim(Model):
+    """A replica's hold on a run."""
+
+    replica: Name
+    """Who is working on it."""
+    until: Time
+    """When another replica may take over, unless the claim is renewed."""
+
+
+class Delivery(Model):
+    """The verdict's way to one notification route."""
+
+    route: Name
+    """The route's name in the operator's settings."""
+    state: Literal["Pending", "Sent", "Abandoned"]
+    """How far it has come."""
+    verdict: Name
+    """A digest of the verdict. A rerun that finds the same is not announced again."""
+    attempts: int = 0
+    """How often it has been tried."""
+    retry_at: Time | None = None
+    """When it may be tried next. If absent, at once."""
+    error: Line | None = None
+    """Why the last attempt failed."""
+
+
+class Workflow(Model):
+    """The operator's bookkeeping."""
+
+    claim: Claim | None = None
+    """Who holds the run. Absent when nobody does."""
+    deadline: Time | None = None
+    """When the run is ended, whatever it has found. Absent until a replica takes it up."""
+    finished_at: Time | None = None
+    """When the run ended."""
+    notifications: list[Delivery] = Field([], max_length=32)
+    """Who is told of the verdict."""
+    rerun: Name | None = None
+    """The value of the annotation inquest.dev/rerun that this run answers."""
+    takeovers: int = 0
+    """How often a replica fell silent during this run."""
+
 
 class Status(Diagnosis):
     """What Inquest found."""
+
+    conditions: list[Condition] = Field(
+        [], max_length=2, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    )
+    """Ready and Confirmed, for `kubectl wait`."""
+    triggers: Triggers | None = None
+    """The alerts of this incident. Absent if a person created the Investigation."""
+    workflow: Workflow = Field(default_factory=Workflow)
+    """Bookkeeping of the operator."""
 
 
 class Investigation(Model):
