@@ -81,6 +81,8 @@ class Coverage:
     """Seconds between a metric's samples."""
     lookback: float = 0.0
     """How far back the data behind one sample reaches, as the range of a PromQL `rate` does."""
+    metrics: tuple[str, ...] | None = None
+    """The metrics that it is about; None for all."""
 
 
 @dataclass(frozen=True)
