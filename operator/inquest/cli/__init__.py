@@ -4,15 +4,17 @@ A command lives in `inquest.cli.<name>:command` and is imported only when it run
 Kubernetes client take seconds to load and `inquest --help` needs none of them.
 """
 
+import logging
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from inquest.cli.terminal import Exit, complain
-from inquest.errors import InquestError
+from inquest.cli.terminal import Exit, complain, explain
 
 COMMANDS = {
     "demo": "Investigate a bundled incident, with no cluster.",
@@ -43,6 +45,10 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """As with kubectl, options may stand before the command: `inquest -n shop investigate`."""
         at = next((i for i, word in enumerate(args) if word in COMMANDS and not _takes_value(args[:i])), 0)
@@ -53,8 +59,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)
-        except InquestError as error:
-            complain(str(error))
+        except BrokenPipeError:
+            ctx.exit(Exit.PIPE_CLOSED)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            complain(explain(error))
             ctx.exit(Exit.FAILED)
 
 
@@ -73,4 +83,11 @@ def inquest() -> None:
 
 def main() -> None:
     as_plugin = Path(sys.argv[0]).stem == "kubectl-inquest"
-    inquest(prog_name="kubectl inquest" if as_plugin else "inquest")
+    if not sys.flags.dev_mode:
+        logging.lastResort = logging.NullHandler()  # What libraries would warn of, the diagnosis lists as gaps.
+    try:
+        inquest(prog_name="kubectl inquest" if as_plugin else "inquest")
+    except SystemExit as end:
+        if end.code in (Exit.INTERRUPTED, Exit.PIPE_CLOSED):
+            os._exit(end.code)  # An ordinary exit would wait for slow back ends, and write to the pipe again.
+        raise

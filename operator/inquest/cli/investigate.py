@@ -1,22 +1,29 @@
 """`inquest investigate`: one run against a cluster that has nothing of Inquest in it."""
 
+import tempfile
+import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from inquest.cli import options
-from inquest.cli.running import inquiry, resource
-from inquest.cli.show import FORMATS, exit_code, show
 from inquest.cli.terminal import note
-from inquest.settings import load
+from inquest.errors import RecordingError
+
+if TYPE_CHECKING:
+    from inquest.evidence.recording import Recording
+
+REMIND = 15.0  # Seconds after which a step that says nothing new is shown again, as a sign of life.
 
 
 @click.command()
 @options.namespace
 @options.question
-@options.output(*FORMATS)
+@click.option("--record", type=click.Path(path_type=Path), metavar="DIR", help="Save all that is read, as a recording.")
+@options.verdict_output
 @options.cluster
 @options.config
 def command(
@@ -24,6 +31,7 @@ def command(
     service: str | None,
     symptom: str | None,
     started_at: datetime | None,
+    record: Path | None,
     output: str,
     context: str | None,
     config: Path | None,
@@ -32,13 +40,49 @@ def command(
 
     Exits with 0 if confirmed, 3 if inconclusive and 1 if failed.
     """
-    settings, spec = load(config), options.spec(service, symptom, started_at)
+    from inquest.cli.running import inquiry, resource
+    from inquest.cli.show import exit_code, show
+    from inquest.evidence.folder import prepare
+    from inquest.evidence.recording import Recorder
+    from inquest.resource.base import moment
+    from inquest.settings import load
     from inquest.sources.live import Backends
 
+    settings = load(config)
+    spec = options.spec(service, symptom, started_at or moment(time.time()))
+    if record:
+        prepare(record)
     with closing(Backends(settings, context=context)) as backends:
         namespace = namespace or backends.default_namespace
         source = backends.source(namespace, started_at.timestamp() if started_at else None)
-        diagnosis = inquiry(spec, source, settings, on_step=lambda _step, message, _so_far: note(message)).finish()
-    investigation = resource(service or namespace, namespace, spec, diagnosis)
-    show(investigation, output)
+        recorder = Recorder(source)
+        run = inquiry(spec, recorder if record else source, settings, on_step=_Progress())
+        try:
+            investigation = resource(service or namespace, namespace, spec, run.finish())
+            show(investigation, output)
+        finally:
+            if record:
+                _keep(recorder.recording(spec, run.diagnosis.work.cut), record)
     raise SystemExit(exit_code(investigation))
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self._began = self._shown = time.monotonic()
+        self._last = ""
+
+    def __call__(self, _step: str, message: str, _so_far: object) -> None:
+        now = time.monotonic()
+        if message != self._last or now - self._shown >= REMIND:
+            self._last, self._shown = message, now
+            note(f"{now - self._began:5.1f}s  {message}")
+
+
+def _keep(recording: "Recording", folder: Path) -> None:
+    """The folder was checked before the run. If it fails all the same, the evidence is not thrown away."""
+    try:
+        recording.save(folder)
+    except RecordingError as error:
+        recording.save(spare := Path(tempfile.mkdtemp(prefix="inquest-recording-")))
+        raise RecordingError(f"{error}. The recording is in {spare} instead.") from None
+    note(f"Saved the recording in {folder}.")

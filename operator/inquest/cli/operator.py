@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from inquest.cli import options
-from inquest.settings import load
 
 
 @click.command()
@@ -16,8 +15,7 @@ def command(context: str | None, config: Path | None) -> None:
 
     The cluster needs only the CRD: kubectl apply -f crds/
     """
-    settings = load(config)
-    # The Kubernetes client reads KUBECONFIG as it is imported, which must be after --kubeconfig has set it.
     from inquest.controller.run import run
+    from inquest.settings import load
 
-    run(settings, context=context)
+    run(load(config), context=context)

@@ -65,6 +65,9 @@ def output(*formats: str) -> Callable[[Command], Command]:
     )
 
 
+verdict_output = output("text", "wide", "json", "yaml")
+
+
 def question(command: Command) -> Command:
     """Gives `service`, `symptom` and `started_at`, for `spec`."""
     for option in (

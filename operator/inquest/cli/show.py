@@ -8,11 +8,10 @@ from collections.abc import Iterator
 import click
 import yaml
 
-from inquest.cli.terminal import Exit, inert
+from inquest.cli.terminal import Exit, complain, inert
 from inquest.resource.diagnosis import Cause, Check, Phase, Suspect
 from inquest.resource.investigation import Investigation
 
-FORMATS = ("text", "wide", "json", "yaml")
 WIDEST = 110  # Longer lines of prose are hard to read, however wide the terminal.
 LABEL = 12  # The width of the column of labels.
 
@@ -25,11 +24,14 @@ def exit_code(investigation: Investigation) -> Exit:
 
 
 def show(investigation: Investigation, output: str) -> None:
+    """A failure is also an error on stderr, and for a person only that."""
+    if failed := investigation.status.phase is Phase.FAILED:
+        complain(investigation.status.summary)
     if output == "json":
         click.echo(json.dumps(investigation.wire()))
     elif output == "yaml":
         click.echo(yaml.safe_dump(investigation.wire(), sort_keys=False, explicit_start=True), nl=False)
-    else:
+    elif not failed:
         click.echo("\n".join(_lines(investigation, wide=output == "wide")) + "\n")
 
 

@@ -29,6 +29,12 @@ def parse_duration(text: str) -> float | None:
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
+def format_duration(seconds: float) -> str:
+    """In the largest unit that gives a whole number."""
+    unit = next((unit for unit in "dhm" if seconds and not seconds % _UNITS[unit]), "s")
+    return f"{seconds / _UNITS[unit]:g}{unit}"
+
+
 def _seconds(value: object) -> object:
     seconds = parse_duration(value) if isinstance(value, str) else value
     if seconds is None or isinstance(seconds, bool):

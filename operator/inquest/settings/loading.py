@@ -34,7 +34,10 @@ Keys = tuple[str | int, ...]
 
 
 def read(root: type[Root], file: Path | None) -> Root:
-    stated = _Speller(root, file).respelled(_parsed(file), root) if file else {}
+    try:
+        stated = _Speller(root, file).respelled(_parsed(file), root) if file else {}
+    except RecursionError:
+        raise SettingsError(f"{file}: nested too deeply") from None
     overrides = _Speller(root, None).respelled(_environment(root), root)
     try:
         return root.model_validate(_merged(stated, overrides))
@@ -116,7 +119,7 @@ def _parsed(file: Path) -> Any:
         problem = re.sub(r"(alias|tag|handle) '.*", r"\1: put the value in quotes", error.problem or "")
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SettingsError(f"{file}{line}: not valid YAML: {problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except (yaml.YAMLError, ValueError):
         raise SettingsError(f"{file}: not YAML in UTF-8") from None
     if len(documents) > 1:
         raise SettingsError(f"{file}: holds {len(documents)} YAML documents, and should hold one")
@@ -126,14 +129,23 @@ def _parsed(file: Path) -> Any:
 def _environment(root: type[BaseModel]) -> dict[str, Any]:
     for name, value in os.environ.items():
         if name.startswith(PREFIX) and name != FILE_VARIABLE and not _SERVICE_LINK.match(f"{name}={value}"):
-            first = name.removeprefix(PREFIX).split(NESTING)[0].lower()
-            if first not in root.model_fields:
-                raise _unknown(root, (name.removeprefix(PREFIX),), None)
+            keys = tuple(name.removeprefix(PREFIX).lower().split(NESTING))
+            if not _exists(root, keys):
+                raise _unknown(root, keys, None)
 
     class Environment(BaseSettings, root, enable_decoding=False, env_ignore_empty=True):  # type: ignore[misc,valid-type]
         pass
 
     return EnvSettingsSource(Environment, env_prefix=PREFIX, env_nested_delimiter=NESTING)()
+
+
+def _exists(annotation: Any, keys: tuple[str, ...]) -> bool:
+    kind, section = bare(annotation), as_section(annotation)
+    if not keys or kind in (Any, JsonValue):
+        return True
+    if section:
+        return keys[0] in section.model_fields and _exists(section.model_fields[keys[0]].annotation, keys[1:])
+    return get_origin(kind) is dict and _exists(get_args(kind)[1], keys[1:])
 
 
 class _Speller:
@@ -170,7 +182,8 @@ class _Speller:
 
     def _section(self, value: Any, section: type[BaseModel], keys: Keys) -> dict[str, Any]:
         if not isinstance(value, dict):
-            example = _name((*keys, next(iter(section.model_fields), "")), self._file, short=True)
+            first = "url" if "url" in section.model_fields else next(iter(section.model_fields))
+            example = _name((*keys, first), self._file, short=True)
             raise SettingsError(f"{_name(keys, self._file)}: should be a section, with keys such as {example}")
         names = {_folded(name): name for name in section.model_fields}
         result = {}
@@ -196,19 +209,27 @@ class _Speller:
 
 
 def _unknown(root: type[BaseModel], keys: Keys, file: Path | None, near: type[BaseModel] | None = None) -> Exception:
-    # A key with no space after its colon has swallowed its value.
-    typed = re.split(r"[:=\s]", str(keys[-1]))[0][:64]
-    siblings = [(*keys[:-1], name) for name in near.model_fields] if near else []
-    known: list[Keys] = [leaf for leaf, _ in leaves(root)]
-    nearest = _closest(typed, {str(each[-1]): each for each in siblings}) or _closest(
-        dotted((*keys[:-1], typed)), {dotted(each): each for each in known}
+    *parents, key = keys
+    typed = re.split(r"[:=]", str(key))[0][:64]  # A key with no space after its colon has swallowed its value.
+    name = variable(keys) if file is None else f"{file}: " + ".".join([*map(dotted, zip(parents)), typed])
+    known: list[Keys] = [*(leaf for leaf, _ in leaves(root)), *([("config",)] if file is None else [])]
+    siblings = {each: (*parents, each) for each in near.model_fields} if near else {}
+    if _folded(typed) in map(_folded, siblings):
+        return SettingsError(f"{name}: needs a colon and a space before its value")
+    misplaced = [
+        each for each in known if _folded(str(each[-1])) == _folded(typed) and each[0] == (*parents, each[0])[0]
+    ]
+    nearest = (
+        (misplaced[0] if len(misplaced) == 1 else None)
+        or (None if "." in typed else _closest(typed, siblings))
+        or _closest(dotted((*parents, typed)), {dotted(each): each for each in known})
     )
-    nearest = nearest or next((each for each in known if _folded(str(each[-1])) == _folded(typed)), None)
-    if nearest:
-        advice = f"did you mean {_name(nearest, file, short=True)}?"
-    else:
-        advice = "expected one of " + ", ".join(dotted((name,)) for name in (near or root).model_fields)
-    return SettingsError(f"{_name((*keys[:-1], typed), file, verbatim=True)}: no such setting; {advice}")
+    if nearest is None:
+        return SettingsError(
+            f"{name}: no such setting; expected one of {', '.join(map(to_camel, (near or root).model_fields))}"
+        )
+    meant = f"{dotted(nearest[-1:])} under {dotted(nearest[:-1])}" if "." in typed else _name(nearest, file, short=True)
+    return SettingsError(f"{name}: no such setting; did you mean {meant}?")
 
 
 def _closest(typed: str, candidates: Mapping[str, Keys]) -> Keys | None:
@@ -216,16 +237,15 @@ def _closest(typed: str, candidates: Mapping[str, Keys]) -> Keys | None:
     return next((folded[name] for name in get_close_matches(_folded(typed), folded, n=1)), None)
 
 
-def _name(keys: Keys, file: Path | None, *, short: bool = False, verbatim: bool = False) -> str:
+def _name(keys: Keys, file: Path | None, *, short: bool = False) -> str:
     """The setting as its source spells it."""
     if file is None:
         return variable(keys)
-    name = ".".join(filter(None, (dotted(keys[:-1]), str(keys[-1])))) if verbatim else dotted(keys)
-    return name if short else f"{file}: {name}".removesuffix(": ")
+    return dotted(keys) if short else f"{file}: {dotted(keys)}".removesuffix(": ")
 
 
 def _folded(key: str) -> str:
-    return re.sub(r"[-_.]", "", key).lower()
+    return re.sub(r"[-_. ]", "", key).lower()
 
 
 def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:

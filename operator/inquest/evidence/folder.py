@@ -1,0 +1,245 @@
+"""A recording on disk: `recording.json` and Parquet files.
+
+Other tools write recordings too, so the reader takes any column type that can mean only one thing, and refuses the
+rest by file and column. The writer replaces no file, and writes the manifest last: a folder that has one is whole.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import Field, ValidationError, model_validator
+
+from inquest.errors import RecordingError
+from inquest.evidence.tables import SCHEMAS, TABLES, TIME, Coverage, Gap, Table, Window, conform
+from inquest.resource.base import Model, Time
+from inquest.resource.spec import Spec
+
+FORMAT = 1
+MANIFEST = "recording.json"
+FILES: dict[str, Table] = {name: name for name in TABLES} | {"history": "metrics", "queries": "metrics"}
+"""Each Parquet file's name, and the table whose columns it has."""
+
+MAX_MANIFEST = 4 << 20
+MAX_ROWS = 20_000_000  # A file's. Twenty times a very large incident.
+MAX_BYTES = 2 << 30  # A file's, unpacked. It is as much as one Arrow array of text holds.
+
+_REQUIRED: dict[Table, tuple[str, ...]] = {
+    "metrics": ("time", "metric", "value"),
+    "spans": ("time", "service"),
+    "logs": ("line",),
+    "calls": ("caller", "callee"),
+    "objects": ("kind", "body"),
+}
+"""A file without one of these columns is something else, and a row without one of these values says nothing."""
+
+_IDS = ("trace_id", "span_id", "parent_id")
+_LAST_TIME = 7_258_118_400_000_000  # The year 2200 in microseconds. Beyond it a time has the wrong unit.
+
+
+@dataclass(frozen=True)
+class DatedGap(Gap):
+    """A gap of one read, which says nothing about other times."""
+
+    window: Window = field(kw_only=True)
+
+
+class Seen(Model):
+    """What reading some rows covered, and what it missed."""
+
+    coverage: list[Coverage] | None = None
+    gaps: list[DatedGap | Gap] = Field([])
+
+
+class Manifest(Seen):
+    """The content of `recording.json`."""
+
+    format: Literal[1]
+    namespace: str = Field(min_length=1, max_length=253)
+    start: Time
+    end: Time
+    spec: Spec = Field(default_factory=Spec)
+    cut: Time | None = None
+    history: Seen | None = None
+    """For `history.parquet`, the coarse scan for slow ramps."""
+    queries: dict[str, Seen] = Field({})
+    """For `queries.parquet`, by the PromQL that an investigator asked for, which is its rows' `metric`."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("end is before start")
+        if not 0 <= self.start.timestamp() <= self.end.timestamp() <= _LAST_TIME / 1e6:
+            raise ValueError("start and end should lie between 1970 and 2200")
+        return self
+
+
+def read(folder: Path) -> tuple[Manifest, dict[str, pa.Table]]:
+    with _blaming(folder):
+        if not folder.is_dir():
+            raise RecordingError(f"{folder}: {'a recording is a folder' if folder.exists() else 'no such folder'}")
+        if not (folder / MANIFEST).is_file():
+            inner = next(folder.glob(f"*/{MANIFEST}"), None)
+            raise RecordingError(f"{folder}: has no {MANIFEST}" + (f"; did you mean {inner.parent}?" if inner else ""))
+        present = {path.name for path in folder.iterdir()}
+    manifest = _manifest(folder / MANIFEST)
+    return manifest, {
+        name: _table(folder / f"{name}.parquet", table) for name, table in FILES.items() if f"{name}.parquet" in present
+    }
+
+
+def prepare(folder: Path) -> None:
+    """Make the folder, or raise why a recording cannot be written to it."""
+    with _blaming(folder):
+        if folder.exists() and not folder.is_dir():
+            raise RecordingError(f"{folder}: is not a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        if taken := {path.name for path in folder.iterdir()} & {MANIFEST, *(f"{name}.parquet" for name in FILES)}:
+            raise RecordingError(f"{folder}: already holds {max(taken)}; choose another folder")
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def write(folder: Path, manifest: Manifest, tables: Mapping[str, pa.Table]) -> None:
+    prepare(folder)
+    written = []
+    try:
+        with _blaming(folder):
+            for name, table in tables.items():
+                with (path := folder / f"{name}.parquet").open("xb") as file:
+                    written.append(path)
+                    pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+            with (path := folder / MANIFEST).open("x", encoding="utf-8") as text:
+                written.append(path)
+                content = manifest.wire()
+                last = {key: content.pop(key) for key in Seen.model_fields if key in content}
+                text.write(json.dumps(content | last, indent=1) + "\n")
+    except BaseException:
+        for path in written:
+            path.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def _blaming(path: Path, problem: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, RecursionError, pa.ArrowException) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise RecordingError(f"{path}: {(error.strerror or '').rpartition('] ')[2]}") from None
+        raise RecordingError(f"{path}: {problem}{str(error).partition(chr(10))[0][:200]}") from None
+
+
+def _manifest(path: Path) -> Manifest:
+    with _blaming(path, "not valid JSON: "):
+        if path.stat().st_size > MAX_MANIFEST:
+            raise RecordingError(f"{path}: larger than {MAX_MANIFEST >> 20} MiB")
+        content = json.loads(path.read_bytes())
+    if not isinstance(content, dict):
+        raise RecordingError(f"{path}: should hold a JSON object")
+    if isinstance(version := content.get("format"), int) and version > FORMAT:
+        raise RecordingError(f"{path}: format {version} is newer than this Inquest reads ({FORMAT}); upgrade Inquest")
+    try:
+        return Manifest.model_validate({key: value for key, value in content.items() if value is not None})
+    except ValidationError as error:
+        raise RecordingError(f"{path}: {first_problem(error)}") from None
+    except OverflowError:
+        raise RecordingError(f"{path}: holds a time that is out of range") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    return ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, "))))
+
+
+def _table(path: Path, name: Table) -> pa.Table:
+    with _blaming(path, "not a readable Parquet file: "):
+        if not path.is_file():
+            raise RecordingError(f"{path}: is not a file")
+        table = _unpacked(path, name)
+    columns = {}
+    for column in table.column_names:
+        given, wanted = table[column], SCHEMAS[name].field(column).type
+        try:
+            columns[column] = pa.chunked_array([_converted(part, name, column) for part in given.chunks], wanted)
+        except (pa.ArrowException, ValueError):
+            expected = "UTC timestamps" if wanted == TIME else {"double": "numbers"}.get(str(wanted), f"{wanted}s")
+            held = given.type.value_type if pa.types.is_dictionary(given.type) else given.type
+            raise RecordingError(f"{path}: column {column} holds {held} values that are not {expected}") from None
+    table = conform(name, pa.table(columns))
+    for column in _REQUIRED[name]:
+        if table[column].null_count:
+            table = table.filter(table[column].is_valid())
+    if name == "metrics" and not pc.all(finite := pc.is_finite(table["value"]), min_count=0).as_py():
+        table = table.filter(finite)
+    return table
+
+
+def _unpacked(path: Path, name: Table) -> pa.Table:
+    """The file's known columns. Repeated text stays a dictionary until its full size is known to be within limits."""
+    metadata = pq.read_metadata(path)
+    names = metadata.schema.to_arrow_schema().names
+    if missing := [column for column in _REQUIRED[name] if column not in names]:
+        if not metadata.num_rows:
+            return SCHEMAS[name].empty_table()
+        raise RecordingError(f"{path}: has no column {missing[0]} (it has {', '.join(names)[:200]})")
+    if metadata.num_rows > MAX_ROWS:
+        raise RecordingError(f"{path}: has {metadata.num_rows:,} rows, and the limit is {MAX_ROWS:,}")
+    _check_size(path, sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)))
+    known = [column for column in SCHEMAS[name].names if column in names]
+    repeated = [leaf.path for leaf in metadata.schema if leaf.path in known and leaf.path not in _IDS]
+    with pq.ParquetFile(path, metadata=metadata, read_dictionary=repeated, page_checksum_verification=True) as file:
+        table = file.read(known, use_threads=False)
+    _check_size(path, sum(_full_size(part) for column in table.columns for part in column.chunks))
+    return table
+
+
+def _full_size(part: pa.Array) -> int:
+    if not pa.types.is_dictionary(part.type):
+        return int(part.nbytes)
+    return pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise RecordingError(f"{path}: unpacks to {size / 2**30:,.1f} GiB, and the limit is {MAX_BYTES >> 30} GiB")
+
+
+def _converted(part: pa.Array, name: Table, column: str) -> pa.Array:
+    wanted = SCHEMAS[name].field(column).type
+    if part.null_count == len(part):
+        return pa.nulls(len(part), wanted)
+    if pa.types.is_dictionary(part.type):
+        return _converted(part.dictionary, name, column).take(part.indices)
+    if wanted == TIME:
+        return _times(part)
+    if pa.types.is_duration(part.type) and column == "duration":
+        return pc.divide(part.cast(pa.duration("ns")).cast(pa.int64()).cast(wanted, safe=False), 1e9)
+    if wanted != pa.string():
+        return part.cast(wanted, safe=False)
+    text = part.cast(wanted)
+    text.validate(full=True)
+    if (name, column) == ("spans", "kind"):
+        text = pc.replace_substring(pc.utf8_lower(text), "span_kind_", "")
+    if column != "line" and pc.any(empty := pc.equal(pc.binary_length(text), 0)).as_py():
+        text = pc.if_else(empty, None, text)
+    return text
+
+
+def _times(part: pa.Array) -> pa.Array:
+    """A time with no zone is UTC, as the format says. A number is refused, because it has no unit."""
+    if not pa.types.is_timestamp(part.type):
+        text = part.cast(pa.string())
+        zoned = pc.match_substring_regex(text, r":\d\d(\.\d+)?(Z|[+-][\d:]+)$")
+        part = pc.if_else(zoned, text, pc.binary_join_element_wise(text, "Z", "")).cast(pa.timestamp("ns", "UTC"))
+    times = part.cast(options=pc.CastOptions(TIME, allow_time_truncate=True))
+    first, last = (time.value for time in pc.min_max(times).values())
+    if not 0 <= first <= last <= _LAST_TIME:
+        raise ValueError("out of range")
+    return times
