@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Baseline = Callable[[Recording, float], list[str]]
 """Given a recording and the time of the onset, the services, most suspect first."""
 
-INSTALL = "pip install '.[baselines]'"
+INSTALL = "pip install -e '.[baselines]'"
 
 
 def error_lines(recording: Recording, onset: float) -> list[str]:

@@ -7,6 +7,7 @@ every table is derived from those requests and that model, so the tables agree w
 from lab.simulator.catalogue import FAULTS, HARMLESS, SCENARIOS, pairs, weakest
 from lab.simulator.run import Truth, simulate
 from lab.simulator.size import LARGE, TENFOLD, USUAL, Size
+from lab.simulator.suite import Case, cases
 
 __all__ = [
     "FAULTS",
@@ -15,8 +16,10 @@ __all__ = [
     "SCENARIOS",
     "TENFOLD",
     "USUAL",
+    "Case",
     "Size",
     "Truth",
+    "cases",
     "pairs",
     "simulate",
     "weakest",
