@@ -49,24 +49,24 @@ def wait_for(condition: Callable[[], T | None], what: str, *, timeout: float = P
 
 
 class Process:
-    """A running program, with its output appended to `log`.
+    """A running program, run in the folder of `log`, which takes its output. With no log, read `popen.stdout`.
 
     Beside it a shell waits on a pipe from this process. However this process ends, even by SIGKILL, the pipe closes
     and the shell kills the program and its children.
     """
 
-    def __init__(self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
-        self.log = log
-        with log.open("ab") as output:
+    def __init__(self, command: Sequence[str | Path], log: Path | None, env: Mapping[str, str] | None = None) -> None:
+        with log.open("ab") if log else contextlib.nullcontext(subprocess.PIPE) as output:
             self.popen = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
-                stderr=output,
-                cwd=log.parent,
+                stderr=subprocess.STDOUT,
+                cwd=log.parent if log else None,
                 env=env,
                 start_new_session=True,
             )
+        self.log = log
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -KILL -{self.popen.pid} 2>/dev/null"],
             stdin=subprocess.PIPE,
