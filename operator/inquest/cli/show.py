@@ -9,6 +9,7 @@ import click
 import yaml
 
 from inquest.cli.terminal import Exit, complain, inert
+from inquest.report.text import cost, name, verdict
 from inquest.resource.diagnosis import Cause, Check, Phase, Suspect
 from inquest.resource.investigation import Investigation
 
@@ -38,9 +39,8 @@ def show(investigation: Investigation, output: str) -> None:
 def _lines(investigation: Investigation, *, wide: bool) -> Iterator[str]:
     status = investigation.status
     phase = status.phase or Phase.PENDING
-    verdict = f"{phase}" if phase is Phase.CONFIRMED else f"{phase} ({status.reason})"
-    name = "/".join(investigation.metadata[key] for key in ("namespace", "name") if key in investigation.metadata)
-    yield f"{click.style(verdict, fg=_COLOURS.get(phase, 'yellow'), bold=True)}  {click.style(inert(name), dim=True)}"
+    headline = click.style(verdict(status), fg=_COLOURS.get(phase, "yellow"), bold=True)
+    yield f"{headline}  {click.style(inert(name(investigation)), dim=True)}"
     yield from _wrapped(status.summary)
     for cause in status.causes:
         yield ""
@@ -54,9 +54,8 @@ def _lines(investigation: Investigation, *, wide: bool) -> Iterator[str]:
     yield from _section("Timeline", [line for moment in moments for line in _wrapped(moment, LABEL, hang=10)])
     yield from _section("Not seen", _bullets(status.gaps))
     if use := status.work.model:
-        cost = f"{use.name}: {use.calls} calls, {use.input_tokens} tokens in, {use.output_tokens} out."
         queries = _bullets(use.queries, wrap=False) if wide else []
-        yield from _section("Model", [*_wrapped(f"{cost} {use.stopped or ''}", LABEL), *queries])
+        yield from _section("Model", [*_wrapped(cost(use), LABEL), *queries])
 
 
 def _cause(cause: Cause, summary: str) -> Iterator[str]:

@@ -1,15 +1,14 @@
 """What every command needs to speak to a terminal: exit codes, one-line errors, and text that cannot steer it."""
 
-import re
 import sys
 from enum import IntEnum
 
 import click
 
 from inquest.errors import InquestError
+from inquest.report.text import inert
 
-# Escape sequences in a log line could redraw the verdict, and bidirectional overrides could reorder a command.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+__all__ = ["Exit", "complain", "explain", "inert", "note"]
 
 
 class Exit(IntEnum):
@@ -20,11 +19,6 @@ class Exit(IntEnum):
     INCONCLUSIVE = 3
     INTERRUPTED = 130
     PIPE_CLOSED = 141
-
-
-def inert(text: str) -> str:
-    """The text on one line, with control characters spelled out."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def explain(error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""An investigation written up for people: one self-contained HTML page, or Markdown for a post-mortem."""

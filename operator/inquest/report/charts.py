@@ -1,0 +1,91 @@
+"""A series with its forecast band. Coordinates are in per cent, so a chart fits any width and text keeps its size."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import numpy as np
+
+from inquest.analysis.forecast import Band
+from inquest.analysis.measures.series import Floats
+from inquest.evidence.tables import Window
+
+_BARS = "▁▂▃▄▅▆▇█"
+_TICKS = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
+_UNITS = {
+    r"requests": "/s",
+    r"error_ratio|cpu_of_limit|cpu_throttled|memory_of_limit": "%",
+    r"(client_)?latency_\w+": "s",
+    r"cpu": " cores",
+    r"memory": "B",
+}
+
+
+def unit_of(metric: str) -> str:
+    return next((unit for pattern, unit in _UNITS.items() if re.fullmatch(pattern, metric)), "")
+
+
+def amount(value: float, unit: str) -> str:
+    if unit == "%":
+        value *= 100
+    elif unit == "s":
+        value, unit = (value * 1000, " ms") if abs(value) < 1 else (value, " s")
+    elif unit == "B":
+        value, unit = (value / 2**30, " GiB") if abs(value) >= 2**30 else (value / 2**20, " MiB")
+    return (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.{3 if abs(value) >= 10 else 2}g}") + unit
+
+
+@dataclass(frozen=True)
+class Chart:
+    subject: str
+    title: str
+    unit: str
+    time: Floats
+    value: Floats
+    band: Band
+    observed: float
+    """What it had become by the cut."""
+    window: Window
+
+    @property
+    def change(self) -> str:
+        return f"{amount(self.band.usual, self.unit)} → {amount(self.observed, self.unit)}"
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """From zero, so that a change looks as large as it is, to a round number."""
+        top = float(max(self.value.max(), min(self.band.high, 2 * self.band.usual))) or 1.0
+        unit = 2**20 if self.unit == "B" else 1
+        power = unit * 10 ** math.floor(math.log10(abs(top) / unit))
+        top = next(step * power for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * power >= top * 0.9999)
+        return min(float(self.value.min()), 0.0), top
+
+    def x(self, time: float) -> float:
+        return round(100 * min(max((time - self.window.start) / (self.window.seconds or 1), 0), 1), 2)
+
+    def y(self, value: float) -> float:
+        bottom, top = self.scale
+        return round(100 * min(max((top - value) / (top - bottom), 0), 1), 2)
+
+    def line(self) -> str:
+        """An SVG path that breaks where samples are missing. A lone sample is a dot."""
+        pauses = np.diff(self.time)
+        breaks = [0, *(np.flatnonzero(pauses > 3.5 * np.median(pauses)) + 1 if len(pauses) else ()), len(self.time)]
+        points = [f"{self.x(time)} {self.y(value)}" for time, value in zip(self.time, self.value, strict=True)]
+        return "".join("M" + "L".join(points[start:end]) + "h0" for start, end in pairwise(breaks))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        step = next((step for step in _TICKS if self.window.seconds / step <= 5), self.window.seconds / 4)
+        times = np.arange(math.ceil(self.window.start / step) * step, self.window.end, step)
+        shape = "%H:%M:%S" if step < 60 else "%H:%M"
+        return [(self.x(t), datetime.fromtimestamp(t, UTC).strftime(shape)) for t in times if 6 < self.x(t) < 94]
+
+    def sparkline(self, cut: float, width: int = 24) -> str:
+        """The series in block characters, with a bar at the cut."""
+        edges = np.linspace(self.window.start, self.window.end, width + 1)
+        middles = (edges[:-1] + edges[1:]) / 2
+        bars = [_BARS[round((100 - self.y(v)) * 7 / 100)] for v in np.interp(middles, self.time, self.value)]
+        bars.insert(int(middles.searchsorted(cut)), "┊")
+        return "".join(bars)

@@ -1,0 +1,182 @@
+"""What a report shows of the telemetry itself: the call graph, the telling series and the log templates.
+
+They come from the investigator's own measures and baseline, so the bands are the ones that it judged by.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from inquest.agent.case import Case
+from inquest.analysis import thresholds
+from inquest.analysis.detect import Comparison, Shift, looks_back
+from inquest.analysis.forecast import Band, band
+from inquest.analysis.measures import Measures
+from inquest.analysis.measures.logs import is_error
+from inquest.analysis.measures.metrics import Metrics
+from inquest.analysis.measures.series import Floats, Key, Series
+from inquest.evidence.tables import Window
+from inquest.proof.heldback import HeldBack
+from inquest.report.charts import Chart, unit_of
+from inquest.resource.diagnosis import Diagnosis
+from inquest.resource.hypothesis import Signal
+
+MOST_CHARTS, MOST_TEMPLATES = 6, 8  # Two rows of charts, and as many lines as a reader will compare.
+MOST_POINTS = 300  # A point for each pixel of a chart's width.
+BUCKETS, LEAST_IN_BUCKET = 60, 6  # Spans are shown in this many steps, or fewer where one would hold so few.
+
+_TITLES = {
+    Signal.ERRORS: ("requests that fail in its own code", "%"),
+    Signal.UNANSWERED: ("calls to it that get no answer", "%"),
+    Signal.STEP: ("requests that take the step", "%"),
+    Signal.OWN_TIME: ("own time, p90", "s"),
+    Signal.TRANSIT_TIME: ("time in transit, p90", "s"),
+    Signal.COMPLAINT: ("callers' complaints about it", "/min"),
+    Signal.LOG: ("log lines", "/min"),
+}
+
+
+@dataclass(frozen=True)
+class Template:
+    service: str
+    text: str
+    change: str
+    usual: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class Exhibits:
+    calls: frozenset[tuple[str, str]] = frozenset()
+    charts: Sequence[Chart] = ()
+    templates: Sequence[Template] = ()
+    onset: float | None = None
+    cut: float = 0.0
+    gaps: Sequence[str] = ()
+    """What the report could not read, beyond the run's own gaps."""
+
+
+def gather(case: Case, diagnosis: Diagnosis) -> Exhibits:
+    """The case has gathered its evidence. It need not be the one that came to the diagnosis."""
+    comparison, incident = case.scene.comparison, case.scene.window
+    causes = [cause.name for cause in diagnosis.causes]
+    way = [name for cause in diagnosis.causes for name in cause.path]
+    named = [*causes, case.symptom or "", *way, *(suspect.name for suspect in diagnosis.suspects)]
+    named = [name for name in dict.fromkeys(named) if name]
+    held = case.verifier.held if case.verifier else HeldBack(case.source, case.cut, case.cluster, case.measures, named)
+    # Later cycles listen to signs that are too faint to show.
+    widened = case.diagnosis.work.cycle > 0
+    shifts = comparison.survey(looks_back(incident), thresholds.detection()) if widened else case.shifts
+    rank = {name: place for place, name in enumerate(named)}
+    shifts = sorted(shifts, key=lambda shift: (rank.get(shift.key.subject, len(rank)), -_weight(shift)))
+
+    lead_in = max(1.5 * (held.whole.end - incident.start), 12 * case.measures.metrics.step)
+    first = min((series.time[0] for series in case.measures.series.values() if len(series)), default=incident.start)
+    window = Window(max(first - 1, incident.start - lead_in), held.whole.end)
+    telling = _telling(shifts, causes or named[:2], named) or _steady(comparison, incident, named)
+    gaps = {gap.message for each in (case.measures, held.measures) for gap in each.evidence.gaps if case.source.live}
+    return Exhibits(
+        calls=case.scene.graph.edges,
+        charts=[chart for shift in telling if (chart := _chart(case, held.measures, shift, window))],
+        templates=_templates(comparison, shifts, incident, named),
+        onset=diagnosis.work.onset.timestamp() if diagnosis.work.onset else None,
+        cut=incident.end,
+        gaps=[f"For this report: {gap}" for gap in sorted(gaps - set(diagnosis.gaps))],
+    )
+
+
+def _weight(shift: Shift) -> float:
+    return shift.strength * (thresholds.gauge(shift.key.detail).weight if shift.key.signal is Signal.METRIC else 2.0)
+
+
+def _telling(shifts: list[Shift], culprits: list[str], named: list[str]) -> list[Shift]:
+    """One series of a kind for each service: up to three for a culprit, and one for each of the others in turn."""
+    kinds: dict[tuple[str, str], Shift] = {}
+    for shift in shifts:
+        signal, subject, detail = shift.key
+        if subject in named or not named:
+            kinds.setdefault((subject, thresholds.gauge(detail).family if signal is Signal.METRIC else signal), shift)
+    taken: Counter[str] = Counter()
+    turns = []
+    for shift in sorted(kinds.values(), key=lambda shift: shift.key.signal is Signal.LOG):
+        subject = shift.key.subject
+        turns.append((taken[subject] // (3 if subject in culprits else 1), shifts.index(shift)))
+        taken[subject] += 1
+    return [shifts[place] for place in sorted(place for _, place in sorted(turns)[:MOST_CHARTS])]
+
+
+def _steady(comparison: Comparison, incident: Window, named: list[str]) -> list[Shift]:
+    """Where nothing moved, the symptom's own series show that."""
+    keys = [key for key in comparison.past.metrics.series if key.subject in named[:1]]
+    keys.sort(key=lambda key: thresholds.gauge(key.detail).family not in ("traffic", "errors", "latency"))
+    compared = (comparison.compare(key, True, incident, thresholds.detection()) for key in keys)
+    return [shift for shift in compared if shift][:3]
+
+
+def _chart(case: Case, fresh: Measures, shift: Shift, window: Window) -> Chart | None:
+    key, comparison = shift.key, case.scene.comparison
+    before, after = comparison.past.get(key), fresh.get(key)
+    if ramp := case.ramps.get(key):
+        window = Window(ramp.start - (window.end - ramp.start) / 4, window.end)
+        before = Metrics(case.past.history(window).metrics).series.get(key, before)
+    series = Series(np.append(before.time, after.time), np.append(before.value, after.value)).during(window)
+    if key.signal is Signal.METRIC:
+        title, unit = key.detail.replace("_", " "), unit_of(key.detail)
+        low, usual, high = band(key.detail, comparison.before(key).value, thresholds.detection())
+        forecast = Band(max(low, min(usual, 0.0)) if usual >= 0 else low, usual, high)
+        stride = len(series) // MOST_POINTS + 1
+        time, value = series.time[::stride], series.value[::stride]
+    else:
+        title, unit = _TITLES[key.signal]
+        title += f": {key.detail[:80]}" if key.detail else ""
+        ceiling = 1.0 if unit == "%" else 2 * shift.usual
+        forecast = (
+            Band(0.0, shift.usual, shift.threshold) if shift.rises else Band(shift.threshold, shift.usual, ceiling)
+        )
+        time, value = (
+            _rates((comparison.past, fresh), key, series, window) if unit == "/min" else _steps(series, unit, window)
+        )
+    return Chart(key.subject, title, unit, time, value, forecast, shift.observed, window) if len(time) else None
+
+
+def _rates(measured: Sequence[Measures], key: Key, series: Series, window: Window) -> tuple[Floats, Floats]:
+    """Lines a minute, in the steps in which logs were read. The rest are unknown, not zero."""
+    counts, edges = np.histogram(series.time, BUCKETS // 2, window)
+    writer = key.subject if key.signal is Signal.LOG else None
+    seen = np.array([sum(each.covered("logs", writer, Window(*step)) for each in measured) for step in pairwise(edges)])
+    known = seen >= 0.9 * (edges[1] - edges[0])
+    return ((edges[:-1] + edges[1:]) / 2)[known], 60 * counts[known] / seen[known]
+
+
+def _steps(series: Series, unit: str, window: Window) -> tuple[Floats, Floats]:
+    if not len(series):
+        return series.time, series.value
+    width = max(window.seconds / BUCKETS, LEAST_IN_BUCKET * float(np.ptp(series.time)) / len(series))
+    starts = np.flatnonzero(np.diff(series.time // width)) + 1
+    values = [part.mean() if unit == "%" else np.quantile(part, 0.9) for part in np.split(series.value, starts)]
+    return np.array([part.mean() for part in np.split(series.time, starts)]), np.array(values)
+
+
+def _templates(comparison: Comparison, shifts: list[Shift], incident: Window, named: list[str]) -> list[Template]:
+    """Two changed lines of each service at most, and then the errors that were always there."""
+    changed: list[Template] = []
+    for shift in sorted(shifts, key=lambda shift: not (shift.rises and is_error(shift.key.detail))):
+        signal, service, text = shift.key
+        if signal is Signal.LOG and text and sum(each.service == service for each in changed) < 2:
+            verbs = ("multiplied", "appeared") if shift.rises else ("thinned out", "stopped")
+            verb = verbs[not (shift.usual and shift.observed)]
+            changed.append(Template(service, text, verb, shift.usual, shift.observed))
+    changed.sort(key=lambda each: named.index(each.service) if each.service in named else len(named))
+    loud = sorted(_chronic(comparison, incident), key=lambda each: -each.observed)[:2]
+    return changed[: MOST_TEMPLATES - len(loud)] + loud
+
+
+def _chronic(comparison: Comparison, incident: Window) -> Iterator[Template]:
+    for key in comparison.past.series:
+        if key.signal is Signal.LOG and is_error(key.detail):
+            shift = comparison.compare(key, True, incident, thresholds.detection())
+            if shift and shift.usual and shift.usual / 2 <= shift.observed <= shift.usual * 2:
+                yield Template(key.subject, key.detail, "as before", shift.usual, shift.observed)

@@ -1,0 +1,75 @@
+"""What both formats say, arranged from the Investigation: its facts, its timeline and its part of the call graph."""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+
+from inquest.evidence.redaction import redact
+from inquest.report import callgraph, text
+from inquest.report.exhibits import Exhibits
+from inquest.resource.investigation import Investigation
+
+MOST_DRAWN = 18  # A graph of more services shrinks below a legible size.
+MOST_BESIDE = 2  # On a phone: the way to the symptom, and this many services more.
+
+
+class Story:
+    def __init__(self, investigation: Investigation, exhibits: Exhibits) -> None:
+        spec, status = investigation.spec, investigation.status
+        self.name, self.verdict = text.name(investigation), text.verdict(status)
+        self.gaps = [*status.gaps, *exhibits.gaps]
+        work = status.work
+        self._day = (spec.started_at or work.cut or work.onset or datetime.now(UTC)).date()
+
+        facts = {
+            "Symptom": ": ".join(filter(None, (spec.service, spec.symptom and redact(spec.symptom)))),
+            "Onset": work.onset and f"{work.onset:%Y-%m-%d %H:%M:%S} UTC",
+            "Noticed": spec.started_at and self.clock(spec.started_at, dated=not work.onset),
+            "Hypotheses tested": work.tests,
+        }
+        self.facts = [(label, value) for label, value in facts.items() if value]
+
+        moments = [(each.at, each.what, "cause" if each.at == work.onset else "") for each in status.timeline]
+        own = (
+            (work.onset, "The trouble began.", "cause"),
+            (spec.started_at, "The symptom was noticed.", "symptom"),
+            (work.cut, "The cut: what came later was held back for proof.", "passed"),
+        )
+        told = {(at, role) for at, _, role in moments}
+        moments += [(at, what, role) for at, what, role in own if at and (at, role) not in told]
+        self.timeline = sorted(moments, key=lambda moment: moment[0])
+
+        ways = [(caller, callee) for cause in status.causes for callee, caller in pairwise(cause.path)]
+        # Blame runs upstream too, and then the way to the symptom follows the calls instead of going against them.
+        self.hot = {way[::-1] if way not in exhibits.calls and way[::-1] in exhibits.calls else way for way in ways}
+        self.calls = {*exhibits.calls, *self.hot}
+        services = {name for call in self.calls for name in call}
+        roles = (
+            [(cause.name, "cause") for cause in status.causes]
+            + [(spec.service, "symptom"), *((cause.path[-1], "symptom") for cause in status.causes if cause.path)]
+            + [(name, "path") for cause in status.causes for name in cause.path]
+            + [(suspect.name, "suspect") for suspect in status.suspects]
+        )
+        self.roles: dict[str, str] = {}
+        for name, role in roles:
+            if name and name in services:
+                self.roles.setdefault(name, role)
+        self.undrawn = len(services) - len(self.shown(narrow=False))
+
+    def shown(self, *, narrow: bool) -> list[str]:
+        on_the_way = sum(role != "suspect" for role in self.roles.values())
+        most = max(on_the_way, 3) + MOST_BESIDE if narrow else max(on_the_way, MOST_DRAWN)
+        return callgraph.nearest(self.calls, list(self.roles), most)
+
+    def drawing(self, *, narrow: bool) -> callgraph.Drawing:
+        roles = {name: self.roles.get(name, "") for name in self.shown(narrow=narrow)}
+        return callgraph.draw(roles, self.calls, self.hot, downward=narrow)
+
+    def clock(self, time: datetime, *, dated: bool = False) -> str:
+        """The date is left out on the incident's own day."""
+        return time.strftime("%Y-%m-%d %H:%M:%S" if dated or time.date() != self._day else "%H:%M:%S")
+
+    def interval(self, window: str) -> str:
+        try:
+            return " to ".join(self.clock(datetime.fromisoformat(end).astimezone(UTC)) for end in window.split("/"))
+        except ValueError:
+            return window
