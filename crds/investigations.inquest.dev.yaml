@@ -116,7 +116,7 @@ spec:
                             description: The time that was tested, as an ISO 8601 interval.
                             maxLength: 1024
                             type: string
-                        required: &id001
+                        required:
                         - claim
                         - observed
                         - passed
@@ -134,7 +134,7 @@ spec:
                       description: What is wrong, from the documented vocabulary.
                       type: string
                     kind:
-                      enum: &id002
+                      enum:
                       - Service
                       - Node
                       - Namespace
@@ -244,7 +244,10 @@ spec:
                             description: The time that was tested, as an ISO 8601 interval.
                             maxLength: 1024
                             type: string
-                        required: *id001
+                        required:
+                        - claim
+                        - observed
+                        - passed
                         type: object
                       maxItems: 8
                       type: array
@@ -252,7 +255,11 @@ spec:
                       description: What seemed wrong with it.
                       type: string
                     kind:
-                      enum: *id002
+                      enum:
+                      - Service
+                      - Node
+                      - Namespace
+                      - External
                       type: string
                       description: What sort of thing it is.
                     name:
@@ -323,7 +330,11 @@ spec:
                       description: A culprit, its fault, and predictions that put them to the test.
                       properties:
                         kind:
-                          enum: *id002
+                          enum:
+                          - Service
+                          - Node
+                          - Namespace
+                          - External
                           type: string
                           description: What sort of thing is blamed.
                         name:
@@ -471,7 +482,7 @@ spec:
                           description: The name of the rule. `(others)` gathers what comes after the list is full.
                           maxLength: 253
                           type: string
-                        about:
+                        concerns:
                           description: The service or node. Absent if the alerts name none.
                           maxLength: 253
                           type: string

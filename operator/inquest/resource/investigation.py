@@ -45,7 +45,7 @@ class AlertRule(Model):
 
     alert: Name
     """The name of the rule. `(others)` gathers what comes after the list is full."""
-    about: Name = ""
+    concerns: Name = ""
     """The service or node. Absent if the alerts name none."""
     description: Line = ""
     """The first alert's summary, redacted."""

@@ -11,7 +11,9 @@ from inquest.settings.base import Seconds, Section
 
 MAX_ROUTES = 32
 
-Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+NAMESPACE = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
+
+Namespace = Annotated[str, Field(pattern=NAMESPACE)]
 Period = Annotated[Seconds, Field(gt=0)]
 
 

@@ -1,0 +1,142 @@
+"""Reading Alertmanager's and Grafana's messages, and finding what an alert is about.
+
+Labels mean different things from rule to rule. The scraper's own labels (`job`, `service`, `pod`, `namespace`) often
+name an exporter, so labels that can only mean the subject are tried first.
+"""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator, AwareDatetime, Field
+
+from inquest.evidence.redaction import redact
+from inquest.resource.base import Model
+from inquest.settings.controller import WebhookSettings
+
+MAX_ALERTS = 20_000  # in one message: several times the largest group that a big cluster's outage makes
+MAX_TEXT = 4096  # characters of a label or annotation that are looked at; far fewer are kept
+
+HEARTBEATS = ("Watchdog", "InfoInhibitor")
+NAMESPACE_LABELS = (
+    *("inquest_namespace", "destination_workload_namespace", "exported_namespace", "k8s_namespace_name"),
+    *("namespace", "kubernetes_namespace"),
+)
+SUBJECT_LABELS = (
+    *("inquest_service", "deployment", "statefulset", "daemonset", "cronjob", "job_name", "workload"),
+    *("horizontalpodautoscaler", "destination_workload", "exported_service", "service_name", "k8s_deployment_name"),
+)
+POD_LABELS = ("exported_pod", "k8s_pod_name", "pod", "pod_name", "kubernetes_pod_name")
+NAMESPACED_LABELS = ("persistentvolumeclaim", "resourcequota", "poddisruptionbudget")
+EXPORTER = re.compile(
+    r"kube-state-metrics|kubelet|cadvisor|node-exporter|blackbox|pushgateway|(otel|opentelemetry)-collector"
+)
+# What a Deployment, a CronJob, a DaemonSet or Job, and a StatefulSet add to their name. Random parts have no vowels.
+POD_SUFFIX = re.compile(r"-(?:[b-df-hj-np-tv-z\d]{6,10}-[a-z\d]{5}|[b-df-hj-np-tv-z\d]{5}|\d+)$")
+
+
+class Target(NamedTuple):
+    namespace: str | None = None
+    service: str | None = None
+    pod: str | None = None
+    """Set if `service` is a guess from this pod's name."""
+    node: str | None = None
+
+    @property
+    def about(self) -> str:
+        return self.service or self.node or ""
+
+
+def _known(time: datetime | None) -> datetime | None:
+    """Go writes a time that was never set as the year 1."""
+    if time is None or time.year <= 1970:
+        return None
+    if time.year >= 9999:
+        raise ValueError("the time is too far ahead")
+    return time.astimezone(UTC)
+
+
+SetTime = Annotated[AwareDatetime | None, AfterValidator(_known)]
+
+
+class Alert(Model):
+    status: Literal["firing", "resolved"] = "firing"
+    labels: dict[str, str]
+    annotations: dict[str, str] | None = None
+    starts_at: SetTime = None
+    ends_at: SetTime = None
+    fingerprint: str = ""
+
+    @property
+    def firing(self) -> bool:
+        return self.status == "firing"
+
+    @cached_property
+    def start(self) -> datetime:
+        return (self.starts_at or datetime.now(UTC)).replace(microsecond=0)
+
+    @cached_property
+    def key(self) -> str:
+        """The sender's fingerprint, or else one of our own from the labels."""
+        if re.fullmatch(r"[\w-]{1,16}", self.fingerprint, re.ASCII):
+            return self.fingerprint
+        return hashlib.sha256(ascii(sorted(self.labels.items())).encode()).hexdigest()[:16]
+
+    @cached_property
+    def rule(self) -> str:
+        return _clean(self.labels.get("alertname") or "(unnamed)", 120)
+
+    @property
+    def description(self) -> str:
+        notes = self.annotations or {}
+        return _clean(notes.get("summary") or notes.get("description") or notes.get("message") or "", 300)
+
+    @cached_property
+    def target(self) -> Target:
+        def first(*names: str, own: bool = False) -> str | None:
+            values = (self.labels.get(name, "")[:MAX_TEXT] for name in names)
+            return next((v for v in values if v and v != "unknown" and not (own and EXPORTER.search(v))), None)
+
+        namespace, job = first(*NAMESPACE_LABELS), self.labels.get("job", "")[:MAX_TEXT]
+        exported = EXPORTER.search(job) is not None
+        service = first(*SUBJECT_LABELS) or (None if exported else first("service", own=True))
+        if service:
+            return Target(namespace, _clean(service))
+        if "node-exporter" not in job and (pod := first(*POD_LABELS, own=True)):
+            return Target(namespace, _clean(POD_SUFFIX.sub("", pod)), pod)
+        if service := first("app", "app_kubernetes_io_name", own=True):
+            return Target(namespace, _clean(service))
+        if first(*NAMESPACED_LABELS):
+            return Target(namespace)
+        # An alert about a node carries the exporter's namespace, which has nothing to do with it.
+        if node := first("node", "nodename", "k8s_node_name"):
+            return Target(node=_clean(node))
+        if "node-exporter" in job or job == "node":
+            return Target(node=_clean(re.sub(r":\d+$", "", first("instance") or "")) or None)
+        if exported or job.startswith("kubernetes"):  # such as kubernetes-pods, a job that scrapes everything
+            return Target(namespace)
+        return Target(namespace, _clean(job.rpartition("/")[2]) or None)
+
+    def skipped(self, settings: WebhookSettings) -> str | None:
+        """Why the settings pass over it, if they do."""
+
+        def matches(label: str, pattern: re.Pattern[str]) -> bool:
+            return pattern.fullmatch(self.labels.get(label, "")[:MAX_TEXT]) is not None
+
+        if self.labels.get("alertname") in HEARTBEATS:
+            return "Heartbeat"
+        wanted = all(matches(*pair) for pair in settings.match.items())
+        return None if wanted and not any(matches(*pair) for pair in settings.ignore.items()) else "Filtered"
+
+
+class Message(Model):
+    alerts: list[Alert] = Field(max_length=MAX_ALERTS, fail_fast=True)
+    truncated_alerts: int = Field(0, ge=0, lt=2**31)
+
+
+def _clean(text: str, limit: int = 253) -> str:
+    """Redacted, on one line, and without the characters that steer a terminal."""
+    text = " ".join(redact(text[:MAX_TEXT]).split())[:limit]
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))

@@ -1,0 +1,148 @@
+"""Announcing verdicts, with the status as the outbox.
+
+The write that stores a verdict also lists the routes that are owed it, so no restart can lose a message. A replica
+books each attempt in the status before it posts, so no other posts too. Only a replica that dies between the post and
+the note of its success causes a repeat, which then has the same `Idempotency-Key`.
+"""
+
+import hashlib
+import html
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+
+from inquest.controller import metrics
+from inquest.controller.api import Api
+from inquest.controller.events import Events
+from inquest.controller.stored import Json, Stored
+from inquest.resource.base import moment
+from inquest.resource.diagnosis import Diagnosis
+from inquest.resource.investigation import Delivery
+from inquest.settings.controller import Route, secret
+
+TIMEOUT = 10  # seconds for one post
+BOOKING = 30  # seconds for which an attempt is the booking replica's: the post, and the note of its outcome
+ATTEMPTS = 24  # with pauses that double up to LONGEST_PAUSE, about two and a half hours
+LONGEST_PAUSE = 600
+SLACK_TEXT = 3000  # characters in one section of a Slack message
+
+
+def owed(routes: Mapping[str, Route], stored: Stored, verdict: Diagnosis) -> list[Delivery]:
+    """The deliveries for a verdict. Those of an earlier run that found the same stand as they are."""
+    found = sorted((cause.kind.value, cause.name, cause.fault.value) for cause in verdict.causes)
+    digest = hashlib.sha256(f"{verdict.phase} {verdict.reason} {found}".encode()).hexdigest()[:12]
+    earlier = {(delivery.route, delivery.verdict): delivery for delivery in stored.workflow.notifications}
+    return [
+        earlier.get((name, digest)) or Delivery(route=name, state="Pending", verdict=digest)
+        for name, route in routes.items()
+        if verdict.phase in route.phases
+        and stored.ref.namespace in (route.namespaces or [stored.ref.namespace])
+        and route.labels.items() <= stored.labels.items()
+    ]
+
+
+def next_delivery(stored: Stored) -> tuple[float, Delivery] | None:
+    """The pending delivery that is due first, and when."""
+    pending = [delivery for delivery in stored.workflow.notifications if delivery.state == "Pending"]
+    timed = [(delivery.retry_at.timestamp() if delivery.retry_at else 0.0, delivery) for delivery in pending]
+    return min(timed, key=lambda pair: pair[0]) if timed and stored.finished else None
+
+
+def plain(stored: Stored) -> Json:
+    """The Investigation without its annotations, spec and bookkeeping, none of which has been redacted or is news."""
+    verdict = {key: value for key, value in stored.status.items() if key not in ("conditions", "work", "workflow")}
+    metadata = {**stored.ref._asdict(), "labels": stored.labels}
+    return {
+        "apiVersion": stored.body["apiVersion"],
+        "kind": stored.body["kind"],
+        "metadata": metadata,
+        "status": verdict,
+    }
+
+
+def slack(stored: Stored) -> Json:
+    """All text is `plain_text`, so that nothing in a log line can mention a channel, link or format."""
+    status, ref = stored.status, stored.ref
+    headline = f"{status['phase']} in {ref.namespace}: {status.get('answer') or status.get('reason', '')}"
+    sections = [status.get("summary", "")]
+    for cause in status.get("causes", []):
+        lines = [f"{cause['kind']} {cause['name']}: {cause['fault']}{' (recovered)' if cause.get('recovered') else ''}"]
+        lines += [cause.get("chain", ""), *(f"Next: {step}" for step in cause.get("nextSteps", [])[:3])]
+        sections.append("\n".join(filter(None, lines)))
+    sections.append(f"kubectl -n {ref.namespace} describe investigation {ref.name}")
+
+    def text(words: str, limit: int) -> Json:
+        return {"type": "plain_text", "text": html.escape(words, quote=False)[:limit], "emoji": False}
+
+    blocks = [{"type": "section", "text": text(section, SLACK_TEXT)} for section in sections if section]
+    return {
+        "text": html.escape(headline, quote=False),
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "blocks": [{"type": "header", "text": text(headline, 150)}, *blocks],
+    }
+
+
+class Notifier:
+    def __init__(self, routes: Mapping[str, Route], api: Api, events: Events) -> None:
+        self._routes, self._api, self._events = routes, api, events
+
+    async def attempt(self, stored: Stored) -> None:
+        """Try the delivery that is due, unless another replica books it first."""
+        booked: Delivery | None = None
+
+        def book(stored: Stored) -> Json:
+            nonlocal booked
+            booked, due = None, next_delivery(stored)
+            if due is None or due[0] > time.time():
+                return stored.status
+            booked = due[1]
+            return _noting(stored, booked, attempts=booked.attempts + 1, retry_at=moment(time.time() + BOOKING))
+
+        stored = await self._api.update(stored, book)
+        if booked is None:
+            return
+        delivery, attempts = booked, booked.attempts + 1
+        error, hopeless = await self._post(stored, delivery)
+        if error is None:
+            outcome, state, retry_at = "sent", "Sent", None
+        elif hopeless or attempts >= ATTEMPTS:
+            outcome, state, retry_at = "abandoned", "Abandoned", None
+        else:
+            outcome, state, retry_at = "retried", "Pending", moment(time.time() + min(2**attempts, LONGEST_PAUSE))
+        metrics.NOTIFICATIONS.labels(outcome).inc()
+        await self._api.insist(stored, lambda now: _noting(now, delivery, state=state, retry_at=retry_at, error=error))
+        if outcome == "abandoned":
+            self._events.say(stored.ref, "NotAnnounced", f"Route {delivery.route}: {error}", warning=True)
+
+    async def _post(self, stored: Stored, delivery: Delivery) -> tuple[str | None, bool]:
+        """What went wrong, if anything, and whether trying again is hopeless. The address is secret, and not named."""
+        if (route := self._routes.get(delivery.route)) is None:
+            return "This replica's settings have no such route.", False
+        headers = {"Idempotency-Key": f"{stored.ref.uid}-{delivery.verdict}"}
+        if token := secret(route.token, None):
+            headers["Authorization"] = f"Bearer {token}"
+        try:
+            url = secret(route.url, route.url_file)
+            form = route.format or ("slack" if url.startswith("https://hooks.slack.com/") else "webhook")
+            body = slack(stored) if form == "slack" else plain(stored)
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True) as session,
+                session.post(url, json=body, headers=headers, allow_redirects=False) as response,
+            ):
+                code = response.status
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return f"The post failed with {type(error).__name__}.", False
+        # A wrong address or token can be mended while the retries last. A message that is refused cannot.
+        return None if code < 300 else f"The receiver answered {code}.", code in (400, 410, 413, 422)
+
+
+def _noting(stored: Stored, delivery: Delivery, **changes: Any) -> Json:
+    workflow = stored.workflow
+    workflow.notifications = [
+        each.model_copy(update=changes) if (each.route, each.verdict) == (delivery.route, delivery.verdict) else each
+        for each in workflow.notifications
+    ]
+    return stored.status | {"workflow": workflow.wire()}

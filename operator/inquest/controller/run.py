@@ -1,0 +1,34 @@
+"""The operator, wired to the real agent and back ends.
+
+The agent is imported and its graph compiled before the port opens, so that the first verdict is as quick as the rest.
+"""
+
+from contextlib import closing
+
+from inquest import investigator
+from inquest.agent.graph import graph
+from inquest.agent.inquiry import Inquiry, OnStep
+from inquest.controller.serving import operate
+from inquest.investigator.ledger import LeaseLedger
+from inquest.resource.diagnosis import Diagnosis
+from inquest.resource.spec import Spec
+from inquest.runbooks import Library
+from inquest.settings import Settings
+from inquest.sources.kubernetes import _configure
+from inquest.sources.live import Backends
+
+
+def run(settings: Settings, *, context: str | None = None) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    cluster, own_namespace = _configure(context)
+    ledger = LeaseLedger(own_namespace, context=context)
+    Library(settings.runbooks)  # a page that cannot be read stops the start, and not every run
+    graph()
+    with closing(Backends(settings, context=context)) as backends:
+
+        def investigate(namespace: str, spec: Spec, resume: Diagnosis | None, on_step: OnStep) -> Inquiry:
+            source = backends.source(namespace, spec.started_at.timestamp() if spec.started_at else None)
+            model = investigator.create(settings, ledger)
+            return Inquiry(spec, source, settings, resume=resume, model=model, on_step=on_step)
+
+        operate(settings, cluster, own_namespace, investigate)

@@ -1,0 +1,292 @@
+"""One run of an Investigation: claim it, advance the agent until it has finished, and store the verdict.
+
+The status is the run's only state. Every write first checks that the claim is still this run's, under a
+`resourceVersion` precondition, so a replica that was taken for dead may go on thinking but cannot write. Clocks
+decide only when a takeover happens, never whether it is safe.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NoReturn, Protocol
+
+from pydantic import ValidationError
+
+from inquest.controller import metrics, notifications
+from inquest.controller.api import Api, ApiError, Gone
+from inquest.controller.events import Events
+from inquest.controller.pool import Pool, Worker
+from inquest.controller.stored import Json, Ref, Stored
+from inquest.errors import InquestError
+from inquest.evidence.redaction import redact
+from inquest.resource.base import moment
+from inquest.resource.diagnosis import Diagnosis, Phase, Reason
+from inquest.resource.investigation import Claim, Workflow
+from inquest.resource.spec import Spec
+from inquest.settings.controller import ControllerSettings
+
+MAX_KEPT = 16  # waiting runs that keep their evidence in memory; the others read it again when they resume
+MAX_TAKEOVERS = 5  # a run that outlives more replicas than this is likely what kills them
+MAX_EVENTS = 40  # three cycles of every step fit; a long wait must not bury them
+PROGRESS = 1.0  # seconds between writes of progress, so that a quick run writes only claim, cut and verdict
+HANDOVER = 3.0  # seconds to give a claim up at shutdown, after which it simply lapses
+
+log = logging.getLogger(__name__)
+
+
+class Agent(Protocol):
+    def advance(self) -> Diagnosis: ...
+
+
+Investigate = Callable[[str, Spec, Diagnosis | None, Callable[[str, str, Diagnosis], None]], Agent]
+"""Makes the agent, from a namespace, a spec, the diagnosis to resume and the listener for its steps."""
+
+
+class NotOurs(Exception):
+    """The run has been finished or taken by another replica, or this one has let go of it."""
+
+
+@dataclass
+class Replica:
+    """What the runs of one process share."""
+
+    name: str
+    settings: ControllerSettings
+    api: Api
+    events: Events
+    pool: Pool
+    investigate: Investigate
+    keeping: set[Ref] = field(default_factory=set)
+
+
+def claimable_at(stored: Stored) -> float | None:
+    """When a replica may start or take over a run, or None if no run is wanted."""
+    workflow = stored.workflow
+    if stored.finished:
+        return 0.0 if stored.rerun not in (None, workflow.rerun) else None
+    return workflow.claim.until.timestamp() if workflow.claim else 0.0
+
+
+class Run:
+    def __init__(self, replica: Replica, stored: Stored) -> None:
+        self._replica, self._stored, self._ref = replica, stored, stored.ref
+        self._limits = replica.settings.operator
+        self._holder = f"{replica.name}/{secrets.token_hex(3)}"
+        self._loop = asyncio.get_running_loop()
+        self._progress: Json = {}
+        self._agent: Agent | None = None
+        self._said: set[tuple[str, str]] = set()
+        self._writing = asyncio.Lock()
+        self._over = False
+
+    async def carry_out(self) -> None:
+        try:
+            if self._replica.pool.full:
+                self._stored = await self._replica.api.update(self._stored, _pending)
+            await self._claim_and_work()
+        except NotOurs:
+            log.debug("Another replica has the run.", extra={"investigation": self._ref})
+        except asyncio.CancelledError:
+            if self._progress:
+                with suppress(NotOurs, ApiError, TimeoutError):
+                    await asyncio.wait_for(self._write(release=True), HANDOVER)
+            raise
+        finally:
+            self._over, self._agent = True, None
+            self._replica.keeping.discard(self._ref)
+
+    async def _claim_and_work(self) -> None:
+        claimed = asyncio.Event()
+        work, hold = asyncio.create_task(self._work(claimed)), asyncio.create_task(self._hold(claimed))
+        try:
+            done, _ = await asyncio.wait([work, hold], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel(), hold.cancel()
+            await asyncio.gather(work, hold, return_exceptions=True)
+        try:
+            await self._finish(done.pop().result())
+        except (NotOurs, Gone):
+            raise
+        except Exception as error:
+            if not claimed.is_set():
+                raise
+            log.exception("The run failed.", extra={"investigation": self._ref})
+            await self._finish(_failure(error))
+
+    async def _work(self, claimed: asyncio.Event) -> Diagnosis:
+        pool = self._replica.pool
+        try:
+            async with asyncio.timeout(None) as deadline:
+                async with pool.worker(self._ref.namespace) as worker:
+                    workflow = await self._claim()
+                    claimed.set()
+                    if workflow.takeovers > MAX_TAKEOVERS:
+                        raise InquestError(f"{workflow.takeovers} replicas died in this run; it may need more memory.")
+                    assert workflow.deadline
+                    if (left := workflow.deadline.timestamp() - time.time()) <= 0:
+                        return self._out_of_time()
+                    deadline.reschedule(self._loop.time() + left)
+                    diagnosis = await self._advance(worker)
+                while not (diagnosis.phase and diagnosis.phase.finished):
+                    await self._wait(diagnosis)
+                    # A lane of their own, so that new runs and waiting ones cannot starve each other.
+                    async with pool.worker((self._ref.namespace, "resumed")) as worker:
+                        diagnosis = await self._advance(worker)
+                return diagnosis
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            return self._out_of_time()
+
+    async def _claim(self) -> Workflow:
+        before = self._stored
+
+        def claim(stored: Stored) -> Json:
+            nonlocal before
+            before, now, at = stored, time.time(), claimable_at(stored)
+            if at is None or at > now:
+                raise NotOurs
+            workflow, diagnosis = stored.workflow, _diagnosis(stored)
+            if stored.finished or workflow.deadline is None:
+                diagnosis = {"phase": Phase.INVESTIGATING}
+                workflow = Workflow(
+                    deadline=moment(now + self._limits.deadline + 1),
+                    rerun=stored.rerun,
+                    notifications=workflow.notifications,
+                )
+            workflow.takeovers += workflow.claim is not None
+            workflow.claim = self._renewed()
+            return stored.showing(diagnosis, workflow, now)
+
+        self._stored = await self._replica.api.update(self._stored, claim)
+        self._progress = _diagnosis(self._stored)
+        if silent := before.workflow.claim:
+            metrics.TAKEOVERS.inc()
+            self._say("TakenOver", f"{silent.replica} fell silent, so {self._replica.name} goes on.")
+        elif before.finished:
+            self._say("Rerun", "Investigating again, as the annotation asks.")
+        return self._stored.workflow
+
+    async def _hold(self, claimed: asyncio.Event) -> NoReturn:
+        """Renew the claim, and show progress."""
+        await claimed.wait()
+        while True:
+            await asyncio.sleep(min(PROGRESS, self._limits.claim / 3))
+            claim = self._stored.workflow.claim
+            lapsing = not claim or claim.until.timestamp() - time.time() < self._limits.claim * 2 / 3
+            if lapsing or _news(self._progress) != _news(_diagnosis(self._stored)):
+                await self._write()
+
+    async def _advance(self, worker: Worker) -> Diagnosis:
+        def advance() -> Diagnosis:
+            if (agent := self._agent) is None:
+                resume = Diagnosis.model_validate(self._progress) if "work" in self._progress else None
+                agent = self._agent = self._replica.investigate(self._ref.namespace, self._spec(), resume, self._step)
+            return agent.advance()
+
+        return await worker.run(advance)
+
+    async def _wait(self, diagnosis: Diagnosis) -> None:
+        self._progress = diagnosis.wire()
+        if len(self._replica.keeping) < MAX_KEPT:
+            self._replica.keeping.add(self._ref)
+        if self._ref not in self._replica.keeping:
+            self._agent = None
+        resume_at = diagnosis.work.resume_at.timestamp() if diagnosis.work.resume_at else 0.0
+        with metrics.RUNS.labels("waiting").track_inprogress():
+            await asyncio.sleep(max(resume_at - time.time(), 0.2))
+
+    def _spec(self) -> Spec:
+        asked = {"startedAt": self._stored.metadata["creationTimestamp"], **self._stored.body.get("spec", {})}
+        spec = Spec.model_validate(asked)
+        return spec.model_copy(update={"symptom": spec.symptom and redact(spec.symptom)})
+
+    def _step(self, name: str, message: str, diagnosis: Diagnosis) -> None:
+        """Called in the worker's thread. It waits for the API server only once: to store the cut."""
+        if self._over:
+            raise NotOurs
+        if diagnosis.phase and diagnosis.phase.finished:
+            return  # the verdict is announced only once it is stored
+        # An agent that is rebuilt goes through its steps again, and the suspects on show must not vanish meanwhile.
+        self._progress = self._progress | diagnosis.wire()
+        self._loop.call_soon_threadsafe(self._say, name, message)
+        if diagnosis.work.cut and "cut" not in self._stored.status.get("work", {}):
+            asyncio.run_coroutine_threadsafe(self._write(), self._loop).result()
+
+    def _say(self, reason: str, message: str) -> None:
+        if not self._over and len(self._said) < MAX_EVENTS and (reason, message) not in self._said:
+            self._said.add((reason, message))
+            self._replica.events.say(self._ref, reason, message)
+
+    def _renewed(self) -> Claim:
+        return Claim(replica=self._holder, until=moment(time.time() + self._limits.claim + 1))
+
+    async def _write(self, verdict: Diagnosis | None = None, *, release: bool = False) -> None:
+        def change(stored: Stored) -> Json:
+            workflow, now = stored.workflow, time.time()
+            if self._over or not workflow.claim or workflow.claim.replica != self._holder:
+                raise NotOurs
+            workflow.claim = None if verdict or release else self._renewed()
+            diagnosis = verdict.wire() if verdict else dict(self._progress)
+            if verdict:
+                workflow.finished_at = moment(now)
+                workflow.notifications = notifications.owed(self._replica.settings.notify, stored, verdict)
+            # Outside agents spend from the same budget of tests, and what is spent stays spent.
+            if (tests := stored.status.get("work", {}).get("tests", 0)) > diagnosis.get("work", {}).get("tests", 0):
+                diagnosis["work"] = diagnosis.get("work", {}) | {"tests": tests}
+            return stored.showing(diagnosis, workflow, now)
+
+        async with self._writing:
+            self._stored = await self._replica.api.insist(self._stored, change)
+
+    async def _finish(self, verdict: Diagnosis) -> None:
+        await self._write(verdict)
+        self._over = True
+        assert verdict.phase
+        self._replica.events.say(self._ref, verdict.phase, verdict.summary, warning=verdict.phase is Phase.FAILED)
+        metrics.FINISHED.labels(verdict.phase, verdict.reason).inc()
+        if deadline := self._stored.workflow.deadline:
+            metrics.RUN_SECONDS.observe(max(time.time() - deadline.timestamp() + self._limits.deadline, 0))
+
+    def _out_of_time(self) -> Diagnosis:
+        """End with what is known. Only a run that was waiting for data has done its job."""
+        known = Diagnosis.model_validate(self._progress)
+        waiting, known.work.resume_at = known.work.resume_at, None
+        if known.causes:
+            known.phase, known.reason = Phase.CONFIRMED, Reason.VERIFIED
+            known.answer = known.summary = known.causes[0].account
+            return known
+        known.phase, known.reason = Phase.INCONCLUSIVE if waiting else Phase.FAILED, Reason.DEADLINE_EXCEEDED
+        known.answer = "The run reached its deadline."
+        why = "fresh data did not come in time" if waiting else "a back end may hang, or the operator was down"
+        known.summary = f"Nothing was proven within operator.deadline ({self._limits.deadline:g} s): {why}."
+        return known
+
+
+def _pending(stored: Stored) -> Json:
+    if "phase" in stored.status:
+        return stored.status
+    return stored.showing({"phase": Phase.PENDING, "answer": "Waiting for a worker."}, Workflow(), time.time())
+
+
+def _diagnosis(stored: Stored) -> Json:
+    return {key: value for key, value in stored.status.items() if key not in ("conditions", "triggers", "workflow")}
+
+
+def _news(diagnosis: Json) -> Json:
+    """What is worth a write of its own: all but the time of the next look for fresh data."""
+    return diagnosis | {"work": diagnosis.get("work", {}) | {"resumeAt": None}}
+
+
+def _failure(error: Exception) -> Diagnosis:
+    reason, cause = Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}"
+    if isinstance(error, ValidationError) and error.title == Spec.__name__:
+        problem = error.errors()[0]
+        reason, cause = Reason.INVALID_INPUT, f"spec.{problem['loc'][0]}: {problem['msg']}"
+    elif isinstance(error, InquestError):
+        cause = str(error)
+    return Diagnosis(phase=Phase.FAILED, reason=reason, answer="Inquest could not do its job.", summary=redact(cause))

@@ -1,0 +1,125 @@
+"""Starting and stopping the operator, and its one port.
+
+One event loop does all the talking, and worker threads do the investigating.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from aiohttp import web
+from kubernetes.client import Configuration
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from inquest.controller import logs, metrics
+from inquest.controller.api import Api, ApiError, path
+from inquest.controller.events import Events
+from inquest.controller.intake import Intake
+from inquest.controller.pool import Pool
+from inquest.controller.reconciler import RETRY, Reconciler
+from inquest.controller.runs import Investigate, Replica
+from inquest.controller.watch import Watch
+from inquest.controller.webhook import MAX_BODY, Webhook
+from inquest.errors import InquestError
+from inquest.settings.controller import ControllerSettings
+
+PATIENCE = 5  # resyncs that the watch may lag, or a worker outlive the deadline, before liveness fails
+GOODBYE = 11.0  # seconds to stop in: one notification's timeout, and well inside a pod's 30 s of grace
+STARTUP_TRIES = 15  # half a minute for an API server that is restarting, or a CRD that was only just applied
+SWITCH_INTERVAL = (
+    0.001  # seconds. At Python's 5 ms, busy workers make each of the webhook's system calls wait that long.
+)
+
+log = logging.getLogger(__name__)
+
+
+def operate(settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate) -> None:
+    logs.configure(settings.operator.log_level)
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    asyncio.run(_serve(settings, cluster, own_namespace, investigate))
+
+
+async def _serve(
+    settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate
+) -> None:
+    api, name, stop = Api(cluster), socket.gethostname(), asyncio.Event()
+    pool, events = Pool(settings.operator.workers), Events(api, name)
+    reconciler = Reconciler(Replica(name, settings, api, events, pool, investigate))
+    watch = Watch(settings.operator, api, reconciler)
+    metrics.WATCH_LAG.set_function(watch.lag)
+
+    async def alive(_: web.Request) -> web.Response:
+        patience = PATIENCE * settings.operator.resync
+        if watch.lag() > patience:
+            return web.Response(status=503, text=f"The watch has been missing changes for {watch.lag():.0f} s.")
+        if pool.longest_call() > settings.operator.deadline + patience:
+            return web.Response(status=503, text=f"A worker has been stuck for {pool.longest_call():.0f} s.")
+        return web.Response(text="ok")
+
+    app = web.Application(client_max_size=MAX_BODY)
+    app.router.add_post("/{path:alerts/?}", Webhook(settings, Intake(settings, api), own_namespace).handle)
+    app.router.add_get("/healthz", alive)
+    app.router.add_get("/readyz", _ready)
+    app.router.add_get("/metrics", _metrics)
+
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(api.close)
+        await _check_access(api, settings.operator.namespaces)
+        chores = [asyncio.create_task(chore) for chore in (events.post(), watch.follow(stop.set), watch.audit())]
+        async with _listening(app, settings):
+            log.info("Serving %s.", ", ".join(settings.operator.namespaces) or "all namespaces")
+            if not (settings.webhook.token or settings.webhook.token_file):
+                log.warning("webhook.token is not set, so every alert will be refused.")
+            done, _ = await asyncio.wait([*chores, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GOODBYE):
+                await reconciler.stop()
+                await asyncio.wait_for(events.flush(), 2)
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores, timeout=2)
+        done.pop().result()  # a chore ends only by failing
+    log.info("Stopped.")
+    if not pool.idle:
+        os._exit(0)  # the runs are handed back, and Python would wait for a thread that is stuck in a back end
+
+
+async def _check_access(api: Api, namespaces: list[str]) -> None:
+    for namespace in namespaces or [None]:
+        for tries_left in reversed(range(STARTUP_TRIES)):
+            try:
+                await api.request("GET", path(namespace), limit=1)
+                break
+            except ApiError as error:
+                if error.code == 404 and tries_left < STARTUP_TRIES - 2:
+                    raise InquestError("The cluster has no Investigation CRD: run `kubectl apply -f crds/`.") from error
+                if not tries_left:
+                    raise
+                log.warning("%s", error)
+                await asyncio.sleep(RETRY)
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, settings: ControllerSettings) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.webhook.host, settings.webhook.port, backlog=1024).start()
+        except OSError as error:
+            raise InquestError(f"webhook.port {settings.webhook.port} cannot be opened: {error.strerror}") from error
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _ready(_: web.Request) -> web.Response:
+    return web.Response(text="ok")
+
+
+async def _metrics(_: web.Request) -> web.Response:
+    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
