@@ -8,16 +8,20 @@ import json
 import random
 import time
 from datetime import UTC, datetime
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 from inquest.errors import SourceError
 from inquest.investigator.state import state_file
+from inquest.investigator.writing import write
+from inquest.settings.sources import KubernetesSettings
+from inquest.sources.http import Client, Refusal
+from inquest.sources.kubernetes import Kubernetes
 
 LEASE = "inquest-model-tokens"
 ANNOTATION = "inquest.dev/tokens"
 ATTEMPTS = 20
 """A conflict means that another run's write went through, so this many is ample."""
-REQUEST_TIMEOUT = 10.0
 
 
 class Ledger(Protocol):
@@ -43,26 +47,31 @@ class LeaseLedger:
     """The tally as an annotation on a Lease, written with a `resourceVersion` precondition."""
 
     def __init__(self, namespace: str, *, context: str | None = None) -> None:
-        self._namespace, self._context = namespace, context
+        self._leases, self._context = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", context
+
+    @cached_property
+    def _api(self) -> Client:
+        return Kubernetes(KubernetesSettings(), self._context).api
 
     def add(self, tokens: int, limit: int | None = None) -> bool:
-        from kubernetes import client, config
+        for attempt in range(ATTEMPTS):
+            try:
+                lease = self._lease()
+                annotations = lease["metadata"].setdefault("annotations", {})
+                if tally := _added(annotations.get(ANNOTATION, ""), tokens, limit):
+                    annotations[ANNOTATION] = tally
+                    write(self._api, "PUT", f"{self._leases}/{LEASE}", lease)
+                return tally is not None
+            except Refusal as refusal:
+                if refusal.status != 409:
+                    raise
+            time.sleep(random.uniform(0, 0.02 * attempt))
+        raise SourceError(f"The Lease {LEASE} kept changing.")
 
-        configuration = client.Configuration()
+    def _lease(self) -> Any:
         try:
-            config.load_kube_config(context=self._context, client_configuration=configuration)
-        except config.ConfigException:
-            config.load_incluster_config(client_configuration=configuration)
-        with client.ApiClient(configuration) as connection:
-            api = client.CoordinationV1Api(connection)
-            for attempt in range(ATTEMPTS):
-                try:
-                    return self._add(api, tokens, limit)
-                except client.ApiException as error:
-                    if error.status != 409:
-                        raise SourceError(f"Lease {self._namespace}/{LEASE}: {error.status} {error.reason}") from error
-                    time.sleep(random.uniform(0, 0.02 * attempt))
-        raise SourceError(f"Lease {self._namespace}/{LEASE} kept changing")
-
-    def _add(self, api, tokens: int, limit: int | None) -> bool:  # type: ignore[no-untyped-def]
-        raise NotImplementedError
+            return self._api.json(f"{self._leases}/{LEASE}")
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+        return write(self._api, "POST", self._leases, {"metadata": {"name": LEASE}})

@@ -45,5 +45,5 @@ class ModelSettings(Section):
     @classmethod
     def _has_provider(cls, name: str | None) -> str | None:
         if name and not all(name.partition(":")):
-            raise ValueError(f"write it as provider:model, such as openai:{name.strip(':')}")
+            raise ValueError("write it as provider:model, such as openai:gpt-5")
         return name or None

@@ -1,0 +1,53 @@
+"""`inquest verify`: the verifier, for a hypothesis of your own."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from inquest.cli.target import TARGETS, target
+from inquest.cli.terminal import Exit
+
+if TYPE_CHECKING:
+    from inquest.outside.incident import Incident
+
+NO_FRESH_DATA = 4
+
+
+@click.command(epilog=TARGETS)
+@target
+@click.argument("culprit")
+@click.argument("fault")
+@click.option("--rises", multiple=True, metavar="SIGNAL[=DETAIL]", help="Predict that this is higher than before.")
+@click.option("--falls", multiple=True, metavar="SIGNAL[=DETAIL]", help="Predict that this is lower than before.")
+@click.option("--promql", multiple=True, metavar="NAME=QUERY", help="The query behind the metric NAME.")
+@click.option("--kind", default="Service", show_default=True, help="Service, Node, Namespace or External.")
+def command(
+    incident: "Incident",
+    culprit: str,
+    fault: str,
+    rises: tuple[str, ...],
+    falls: tuple[str, ...],
+    promql: tuple[str, ...],
+    kind: str,
+) -> None:
+    """Test that CULPRIT has FAULT, by predictions about the data after the cut. Each test raises the bar for the next.
+
+    \b
+      inquest verify DIR payment Errors --rises errors
+      inquest verify inv/slow ad CpuSaturation --rises metric=cpu --rises ownTime
+
+    `inquest query TARGET` lists the signals. Prints `pass` (exit code 0), `fail` (3) or `no fresh data` (4).
+    """
+    from inquest.investigator.actions import Submit
+
+    if not rises and not falls:
+        raise click.UsageError("Give at least one prediction, with --rises or --falls.")
+    queries = {name: query for name, _, query in (text.partition("=") for text in promql)}
+    predictions = [
+        {"signal": signal, "detail": detail, "direction": direction, "promql": queries.get(detail)}
+        for direction, texts in (("rises", rises), ("falls", falls))
+        for signal, _, detail in (text.partition("=") for text in texts)
+    ]
+    verdict = incident.verify(Submit.parse({"kind": kind, "name": culprit, "fault": fault, "predictions": predictions}))
+    click.echo(verdict)
+    raise SystemExit({"pass": Exit.OK, "fail": Exit.INCONCLUSIVE}.get(verdict, NO_FRESH_DATA))
