@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "inquest.metadata" . | nindent 2 }}
+data:
+  settings.yaml: | {{- include "inquest.settings" . | nindent 4 }}
