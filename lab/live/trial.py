@@ -1,0 +1,134 @@
+"""One scenario from start to end: open a shop, let it run, break it, and wait for what Inquest says unasked."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from inquest.resource.diagnosis import Phase
+from lab.live import monitoring
+from lab.live.api import Api, Object
+from lab.live.shop import Shop
+from lab.servers import wait_for
+from lab.shop.scenarios import SCENARIOS
+from lab.shop.topology import ENTRY
+
+PAGE_AFTER = 30.0
+"""Seconds from harmless trouble to the alert about it: about what the rules take for a fault."""
+ALERT_WITHIN = 240.0
+VERDICT_WITHIN = 330.0
+"""The verifier may wait for four minutes."""
+
+_opening = threading.Lock()
+"""Shops open one at a time, which spreads the node's heaviest work."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A line of `labels.jsonl`. Times are Unix seconds."""
+
+    case: str
+    scenario: str
+    culprit: str | None
+    fault: str | None
+    intensity: float
+    injected: float
+    alerted: float | None = None
+    finished: float | None = None
+    phase: str = "NoAlert"
+    reason: str = ""
+    causes: list[list[str]] = field(default_factory=list)
+    """The name and fault of every cause that any Investigation in the namespace confirmed."""
+
+    @property
+    def outcome(self) -> str:
+        scenario, causes = SCENARIOS[self.scenario], [(name, fault) for name, fault in self.causes]
+        if scenario.wrong(causes):
+            return "wrong"
+        return "right" if scenario.right(causes) and self.phase in (Phase.CONFIRMED, Phase.INCONCLUSIVE) else "missed"
+
+
+@dataclass(frozen=True)
+class Trials:
+    api: Api
+    out: Path
+    baseline: float
+    intensity: float
+    recorder: dict[str, str] | None
+    """The environment in which to record each incident afterwards. None to record nothing."""
+
+    def run(self, number: int, name: str) -> Result:
+        scenario, shop = SCENARIOS[name], Shop(self.api, f"shop-{number}")
+        with _opening:
+            shop.open(scenario)
+        time.sleep(self.baseline)
+        self.api.wait_until_ready("inquest", "inquest")
+        if scenario.heals_after:
+            # The alert outlasts the fault by its 30 s window, and is held back until the fault has gone.
+            monitoring.silence(self.api, shop.namespace, scenario.heals_after + 5)
+        injected = time.time()
+        for step in scenario.steps:
+            shop.do(step, self.intensity)
+        if scenario.heals_after:
+            time.sleep(scenario.heals_after)
+            for step in scenario.steps:
+                shop.heal(step)
+        if not scenario.answers:
+            time.sleep(PAGE_AFTER)
+            monitoring.page(self.api, shop.namespace, ENTRY)
+
+        found, finished = self._await_verdict(shop.namespace)
+        case, answer = f"{name}-{number}", scenario.answers[0] if scenario.answers else None
+        label = (answer.name, answer.faults[0]) if answer else (None, None)
+        result = Result(case, name, *label, self.intensity, injected, **_verdict(found, finished))
+        if found and self.recorder is not None:
+            self._record(found[0], self.out / case)
+        (self.out / case).mkdir(exist_ok=True)
+        (self.out / case / "investigations.json").write_text(json.dumps(found, indent=1))
+        with (self.out / "labels.jsonl").open("a") as labels:
+            labels.write(json.dumps(asdict(result)) + "\n")
+        shop.close()
+        return result
+
+    def _await_verdict(self, namespace: str) -> tuple[list[Object], float | None]:
+        def investigations() -> list[Object]:
+            listed = self.api.items("inquest.dev/v1alpha1", "Investigation", namespace)
+            return sorted(listed, key=lambda each: each["metadata"]["creationTimestamp"])
+
+        def ended() -> bool:
+            return all(Phase(each.get("status", {}).get("phase", Phase.PENDING)).finished for each in investigations())
+
+        finished = None
+        with suppress(TimeoutError):
+            wait_for(investigations, "an alert", timeout=ALERT_WITHIN, every=2)
+            wait_for(ended, "a verdict", timeout=VERDICT_WITHIN, every=1)
+            finished = time.time()
+        return investigations(), finished
+
+    def _record(self, investigation: Object, folder: Path) -> None:
+        flags = {"service": "--service", "symptom": "--symptom", "startedAt": "--started-at"}
+        question = [f"{flags[key]}={value}" for key, value in investigation["spec"].items()]
+        where = [f"--namespace={investigation['metadata']['namespace']}", f"--record={folder}"]
+        command = [sys.executable, "-m", "inquest", "investigate", *where, *question]
+        done = subprocess.run(command, env=self.recorder, capture_output=True, text=True)
+        if not folder.exists():
+            print(f"{folder.name} was not recorded: {done.stderr.strip()[-300:]}", file=sys.stderr)
+
+
+def _verdict(found: list[Object], finished: float | None) -> Object:
+    if not found:
+        return {}
+    statuses = [each.get("status", {}) for each in found]
+    noticed = found[0]["spec"].get("startedAt", found[0]["metadata"]["creationTimestamp"])
+    return {
+        "alerted": datetime.fromisoformat(noticed).timestamp(),
+        "finished": finished,
+        "phase": statuses[0].get("phase", Phase.PENDING),
+        "reason": statuses[0].get("reason", ""),
+        "causes": [[cause["name"], cause["fault"]] for status in statuses for cause in status.get("causes", [])],
+    }
