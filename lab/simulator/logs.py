@@ -42,14 +42,14 @@ class Journal:
         self._chatter(at_least - self.lines)
         batches = [[np.concatenate(column) for column in zip(*rows, strict=True)] for rows in self._written.values()]
         lines = [self._render(template, batch[0]) for template, batch in zip(self._written, batches, strict=True)]
-        time, pod, trace = (np.concatenate(column) for column in zip(*batches, strict=True))
+        time, pods, trace = (np.concatenate(column) for column in zip(*batches, strict=True))
         order = np.argsort(time)
         columns = {
             "time": times(self.world, time[order]),
             "trace_id": hexadecimal(trace[order], 32),
             "line": pa.concat_arrays(lines).take(order),
         }
-        return conform("logs", pa.table(columns | of_pods(self.world, pod[order])))
+        return conform("logs", pa.table(columns | of_pods(self.world, pods[order])))
 
     def _life(self, workload: Workload, pod: Pod) -> None:
         """What a process says when it starts, stops, collects garbage or reloads its settings."""

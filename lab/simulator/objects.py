@@ -95,7 +95,7 @@ class Snapshot:
                 lastUpdateTime=self._time(rolled_out if rolled_out <= self.now else revision.created),
             ),
         ]
-        fields = {"f:spec": {"f:replicas" if emptied else "f:template": {}}}
+        fields: Json = {"f:spec": {"f:replicas" if emptied else "f:template": {}}}
         return self._object(
             "Deployment",
             workload.name,
@@ -169,7 +169,7 @@ class Snapshot:
             state = {"running": {"startedAt": self._time(started)}}
         elif started == NEVER:
             state = {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}"'}}
-        container = {"name": pod.service, "image": image, "ready": ready, "started": "running" in state}
+        container = {"name": pod.service, "image": image, "imageID": "", "ready": ready, "started": "running" in state}
         container |= {"restartCount": len(crashes) - waiting, "state": state, "lastState": {}}
         if crashes:
             last = crashes[-1]

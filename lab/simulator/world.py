@@ -6,6 +6,7 @@ about any number of instants at once.
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -154,7 +155,7 @@ class World:
             self._schedule(workload, created)
         return workload
 
-    def roll_out(self, workload: Workload, at: float, *, surge: bool = False, **changes: object) -> list[Pod]:
+    def roll_out(self, workload: Workload, at: float, *, surge: bool = False, **changes: Any) -> list[Pod]:
         """Replace the pods, and return the new ones. With `surge`, the old ones stay until those are ready."""
         last, old = workload.revisions[-1], list(workload.pods)
         workload.revisions.append(replace(last, number=last.number + 1, hash=self._suffix(10), created=at, **changes))
