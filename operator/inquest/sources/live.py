@@ -1,0 +1,189 @@
+"""The live source: a cluster and the stores that hold its telemetry.
+
+`Backends` lives as long as the process, and holds connections, discoveries and load caps. Each run gets a
+`LiveSource`, which reads the back ends side by side and turns every failure into a gap.
+"""
+
+import re
+import shlex
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
+
+from inquest.errors import InquestError, SettingsError, SourceError
+from inquest.evidence.names import Names
+from inquest.evidence.redaction import ObjectRedactor
+from inquest.evidence.source import Citation
+from inquest.evidence.tables import TELEMETRY, Evidence, Gap, Table, Window
+from inquest.settings.sources import SourceSettings
+from inquest.sources import links, podlogs
+from inquest.sources.http import Client
+from inquest.sources.kubernetes import Kubernetes
+from inquest.sources.loki import Loki
+from inquest.sources.prometheus import Metrics, Prometheus
+from inquest.sources.scope import Scope, locate
+from inquest.sources.snapshot import Snapshot, Snapshots
+from inquest.sources.spans import Spans
+from inquest.sources.tracestores import Jaeger, Tempo, TraceStore
+
+if TYPE_CHECKING:
+    from inquest.sources.doctor import DoctorCheck
+
+_NO_METRICS = Evidence(gaps=(Gap("metrics", "No metrics were read: prometheus.url is not set.", unset=True),))
+_NO_SPANS = Evidence(gaps=(Gap("spans", "No traces were read: neither jaeger.url nor tempo.url is set.", unset=True),))
+
+
+class Backends:
+    def __init__(self, settings: SourceSettings, *, context: str | None = None) -> None:
+        self.settings = settings
+        self.kubernetes: Kubernetes | None = None
+        self.no_kubernetes = ""
+        """Why there is no `kubernetes`."""
+        try:
+            self.kubernetes = Kubernetes(settings.kubernetes, context)
+        except SettingsError as error:
+            if context:
+                raise
+            self.no_kubernetes = str(error)
+        self.default_namespace = self.kubernetes.default_namespace if self.kubernetes else "default"
+        self.snapshots = Snapshots(self.kubernetes, settings.aliases) if self.kubernetes else None
+        self.prometheus = Prometheus(settings) if settings.prometheus.url else None
+        self.loki = Loki(settings) if settings.loki.url else None
+        self.traces: TraceStore | None = (
+            Jaeger(settings) if settings.jaeger.url else Tempo(settings) if settings.tempo.url else None
+        )
+
+    def source(self, namespace: str, around: float | None = None) -> "LiveSource":
+        """A source for one run. `around` is the time of the incident, at which the stores' conventions are sought."""
+        return LiveSource(self, namespace, min(around or time.time(), time.time()))
+
+    def doctor(self, namespace: str) -> list["DoctorCheck"]:
+        from inquest.sources.doctor import examine
+
+        return examine(self, self.source(namespace))
+
+    def close(self) -> None:
+        for store in (self.prometheus, self.loki, self.traces):
+            if store:
+                store.client.close()
+        if self.kubernetes:
+            self.kubernetes.close()
+
+
+class LiveSource:
+    live = True
+
+    def __init__(self, backends: Backends, namespace: str, around: float) -> None:
+        self.namespace, self._backends, self._settings = namespace, backends, backends.settings
+        linked = [*self._settings.links.get(namespace, []), *self._settings.links.get("*", [])]
+        self._namespaces = list(dict.fromkeys([namespace, *linked]))
+        for name in self._namespaces:
+            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+                raise InquestError(f"{name[:80]!r} is not the name of a namespace.")
+        self.metrics = Metrics(backends.prometheus, around) if backends.prometheus else None
+        self._lock, self._redactor = threading.Lock(), ObjectRedactor()
+        self._first: Snapshot | None = None
+        self._asked: dict[str, str] = dict(self._settings.prometheus.queries)
+
+    def now(self) -> float:
+        return time.time()
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """Names come from the first snapshot, so that a service keeps its name throughout the run."""
+        return self._snapshot().scopes
+
+    def state(self, not_before: float | None = None) -> Evidence:
+        if not_before is None:
+            return self._snapshot().evidence
+        return self._take(fresh=True).evidence if time.time() >= not_before else Evidence()
+
+    def read(
+        self, window: Window, tables: Collection[Table] = TELEMETRY, focus: Collection[str] | None = None
+    ) -> Evidence:
+        scopes, backends = self.scopes, self._backends
+        reads: list[Callable[[], Evidence]] = []
+        if "metrics" in tables:
+            reads += [
+                partial(self._metrics, partial(Metrics.read, scopes=scopes, scope=s, window=window)) for s in scopes
+            ]
+        if "spans" in tables and (store := backends.traces):
+            spans = Spans(store, scopes, self._settings.cluster.name)
+            reads.append(partial(_guard, "spans", store.client, partial(spans.read, window, focus)))
+        elif "spans" in tables:
+            reads.append(lambda: _NO_SPANS)
+        if "logs" in tables:
+            reads += [partial(self._logs, index, window, focus) for index in range(len(scopes))]
+        with ThreadPoolExecutor(max(len(reads), 1), "inquest-read") as pool:
+            return sum(pool.map(lambda read: read(), reads), Evidence())
+
+    def history(self, window: Window) -> Evidence:
+        return sum((self._metrics(partial(Metrics.history, scope=s, window=window)) for s in self.scopes), Evidence())
+
+    def metric(self, name: str, promql: str, window: Window) -> Evidence:
+        self._asked[name] = promql
+        return self._metrics(lambda metrics: metrics.query(self.scopes, name, promql, window))
+
+    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
+        scopes, backends = self.scopes, self._backends
+        try:
+            if table == "metrics" and self.metrics:
+                query = self.metrics.cite(scopes, subject, detail)
+                if not query and detail in self._asked:
+                    _, query = self.metrics.confine(scopes, self._asked[detail], window)
+                if query:
+                    return Citation(query, links.graph(self._settings, query, window))
+            if table in ("spans", "calls") and backends.traces:
+                return Spans(backends.traces, scopes, self._settings.cluster.name).cite(subject, window)
+            if table == "logs" and backends.loki:
+                return backends.loki.cite(scopes, subject, detail, window)
+        except SourceError:
+            pass  # The read has already listed it as a gap. What Kubernetes shows is the next best thing.
+        if table == "logs":
+            return podlogs.cite(scopes, subject, detail, window)
+        scope, service = locate(scopes, subject)
+        return Citation(shlex.join(["kubectl", "describe", "-n", scope.namespace, f"service/{service}"]))
+
+    def _snapshot(self) -> Snapshot:
+        with self._lock:
+            # One that holds nothing is not kept: the API server may be back by the next read.
+            if not (self._first and len(self._first.evidence.objects)):
+                self._first = self._take(fresh=False)
+            return self._first
+
+    def _take(self, *, fresh: bool) -> Snapshot:
+        if not (snapshots := self._backends.snapshots):
+            names = [Names(name, [], self._settings.aliases) for name in self._namespaces]
+            scopes = [Scope(each, each.namespace != self.namespace) for each in names]
+            return Snapshot(Evidence(gaps=(Gap("objects", self._backends.no_kubernetes),)), scopes)
+        return snapshots.take(self._namespaces, self._redactor, fresh=fresh)
+
+    def _metrics(self, read: Callable[[Metrics], Evidence]) -> Evidence:
+        if not (self.metrics and self._backends.prometheus):
+            return _NO_METRICS
+        return _guard("metrics", self._backends.prometheus.client, partial(read, self.metrics))
+
+    def _logs(self, index: int, window: Window, focus: Collection[str] | None) -> Evidence:
+        loki, kubernetes, scopes = self._backends.loki, self._backends.kubernetes, self.scopes
+        stored = Evidence()
+        if loki:
+            stored = _guard("logs", loki.client, partial(loki.read, scopes, scopes[index], window, focus))
+            if stored.coverage or not stored.gaps:
+                return stored
+        if not kubernetes:
+            return (
+                stored if loki else Evidence(gaps=(Gap("logs", "No logs were read: loki.url is not set.", unset=True),))
+            )
+        read = partial(podlogs.read, kubernetes, scopes, scopes[index], window, focus)
+        return stored + _guard("logs", kubernetes.kubelets, read)
+
+
+def _guard(table: Table, client: Client, read: Callable[[], Evidence]) -> Evidence:
+    try:
+        with client.parsing():
+            return read()
+    except SourceError as error:
+        return Evidence(gaps=(Gap(table, str(error)),))
