@@ -13,7 +13,7 @@ from inquest.analysis.measures.series import Floats
 from inquest.evidence.tables import Window
 
 _BARS = "▁▂▃▄▅▆▇█"
-_TICKS = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
+_TICKS = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
 _UNITS = {
     r"requests": "/s",
     r"error_ratio|cpu_of_limit|cpu_throttled|memory_of_limit": "%",
@@ -77,7 +77,10 @@ class Chart:
         return "".join("M" + "L".join(points[start:end]) + "h0" for start, end in pairwise(breaks))
 
     def ticks(self) -> list[tuple[float, str]]:
-        step = next((step for step in _TICKS if self.window.seconds / step <= 5), self.window.seconds / 4)
+        step = next(
+            (step for step in _TICKS if self.window.seconds / step <= (6.5 if step >= 60 else 4)),
+            self.window.seconds / 4,
+        )
         times = np.arange(math.ceil(self.window.start / step) * step, self.window.end, step)
         shape = "%H:%M:%S" if step < 60 else "%H:%M"
         return [(self.x(t), datetime.fromtimestamp(t, UTC).strftime(shape)) for t in times if 6 < self.x(t) < 94]

@@ -28,13 +28,14 @@ MOST_CHARTS, MOST_TEMPLATES = 6, 8  # Two rows of charts, and as many lines as a
 MOST_POINTS = 300  # A point for each pixel of a chart's width.
 BUCKETS, LEAST_IN_BUCKET = 60, 6  # Spans are shown in this many steps, or fewer where one would hold so few.
 
+_WORDS = (Signal.LOG, Signal.COMPLAINT)
 _TITLES = {
     Signal.ERRORS: ("requests that fail in its own code", "%"),
-    Signal.UNANSWERED: ("calls to it that get no answer", "%"),
+    Signal.UNANSWERED: ("calls that get no answer", "%"),
     Signal.STEP: ("requests that take the step", "%"),
     Signal.OWN_TIME: ("own time, p90", "s"),
     Signal.TRANSIT_TIME: ("time in transit, p90", "s"),
-    Signal.COMPLAINT: ("callers' complaints about it", "/min"),
+    Signal.COMPLAINT: ("callers' complaints", "/min"),
     Signal.LOG: ("log lines", "/min"),
 }
 
@@ -89,7 +90,11 @@ def gather(case: Case, diagnosis: Diagnosis) -> Exhibits:
 
 
 def _weight(shift: Shift) -> float:
-    return shift.strength * (thresholds.gauge(shift.key.detail).weight if shift.key.signal is Signal.METRIC else 2.0)
+    """Spans say most about where trouble starts, and log lines have a table of their own."""
+    signal, _, detail = shift.key
+    return shift.strength * (
+        thresholds.gauge(detail).weight if signal is Signal.METRIC else 0.5 if signal in _WORDS else 2
+    )
 
 
 def _telling(shifts: list[Shift], culprits: list[str], named: list[str]) -> list[Shift]:
@@ -101,7 +106,7 @@ def _telling(shifts: list[Shift], culprits: list[str], named: list[str]) -> list
             kinds.setdefault((subject, thresholds.gauge(detail).family if signal is Signal.METRIC else signal), shift)
     taken: Counter[str] = Counter()
     turns = []
-    for shift in sorted(kinds.values(), key=lambda shift: shift.key.signal is Signal.LOG):
+    for shift in sorted(kinds.values(), key=lambda shift: shift.key.signal in _WORDS):
         subject = shift.key.subject
         turns.append((taken[subject] // (3 if subject in culprits else 1), shifts.index(shift)))
         taken[subject] += 1
@@ -178,5 +183,5 @@ def _chronic(comparison: Comparison, incident: Window) -> Iterator[Template]:
     for key in comparison.past.series:
         if key.signal is Signal.LOG and is_error(key.detail):
             shift = comparison.compare(key, True, incident, thresholds.detection())
-            if shift and shift.usual and shift.usual / 2 <= shift.observed <= shift.usual * 2:
+            if shift and shift.usual >= 1 and shift.usual / 2 <= shift.observed <= shift.usual * 2:
                 yield Template(key.subject, key.detail, "as before", shift.usual, shift.observed)

@@ -8,6 +8,7 @@ from inquest.report import callgraph, text
 from inquest.report.exhibits import Exhibits
 from inquest.resource.investigation import Investigation
 
+LONGEST_HEADLINE = 120  # Two lines. A longer summary stands under the short answer.
 MOST_DRAWN = 18  # A graph of more services shrinks below a legible size.
 MOST_BESIDE = 2  # On a phone: the way to the symptom, and this many services more.
 
@@ -16,6 +17,8 @@ class Story:
     def __init__(self, investigation: Investigation, exhibits: Exhibits) -> None:
         spec, status = investigation.spec, investigation.status
         self.name, self.verdict = text.name(investigation), text.verdict(status)
+        short = 0 < len(status.summary) <= LONGEST_HEADLINE
+        self.headline = status.summary if short else status.answer.removeprefix(f"{status.phase}: ") or self.verdict
         self.gaps = [*status.gaps, *exhibits.gaps]
         work = status.work
         self._day = (spec.started_at or work.cut or work.onset or datetime.now(UTC)).date()
@@ -24,15 +27,15 @@ class Story:
             "Symptom": ": ".join(filter(None, (spec.service, spec.symptom and redact(spec.symptom)))),
             "Onset": work.onset and f"{work.onset:%Y-%m-%d %H:%M:%S} UTC",
             "Noticed": spec.started_at and self.clock(spec.started_at, dated=not work.onset),
-            "Hypotheses tested": work.tests,
+            "Held back from": work.cut and self.clock(work.cut),
         }
         self.facts = [(label, value) for label, value in facts.items() if value]
 
         moments = [(each.at, each.what, "cause" if each.at == work.onset else "") for each in status.timeline]
         own = (
-            (work.onset, "The trouble began.", "cause"),
-            (spec.started_at, "The symptom was noticed.", "symptom"),
-            (work.cut, "The cut: what came later was held back for proof.", "passed"),
+            (work.onset, "Onset", "cause"),
+            (spec.started_at, "The symptom was noticed", "symptom"),
+            (work.cut, "The cut: what came later was held back for proof", "passed"),
         )
         told = {(at, role) for at, _, role in moments}
         moments += [(at, what, role) for at, what, role in own if at and (at, role) not in told]

@@ -22,7 +22,7 @@ def inert(text: str) -> str:
 def markdown(text: str) -> str:
     words = re.split(" +", inert(text))
     line = " ".join(code(word) if _LINKED.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in words)
-    return re.sub(r"^(\d+)([.)])", r"\1\\\2", re.sub(r"^[-+=]", r"\\\g<0>", line))
+    return re.sub(r"^(\d+)([.)])(?!\S)", r"\1\\\2", re.sub(r"^[-+=]", r"\\\g<0>", line))
 
 
 def code(text: str) -> str:
