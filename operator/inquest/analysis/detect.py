@@ -1,0 +1,240 @@
+"""Compare a window with the baseline, series by series and in both directions.
+
+Detection and proof are this same comparison: they differ in the data that they are given and in the bar.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inquest.analysis import thresholds as th
+from inquest.analysis.chance import binomial, fisher
+from inquest.analysis.forecast import Band, band, median
+from inquest.analysis.measures import Measures
+from inquest.analysis.measures.series import Key, Mask, Series
+from inquest.analysis.ramps import Ramp
+from inquest.evidence.tables import Window
+from inquest.resource.hypothesis import Signal
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How one series in a window compares with its baseline."""
+
+    key: Key
+    rises: bool
+    window: Window
+    holds: bool
+    """The change clears the bar."""
+    usual: float
+    observed: float
+    """A metric's value, a duration, a share of requests, or lines a minute."""
+    threshold: float
+    hits: int
+    total: int
+    strength: float = 0.0
+    """The size of the change, in doublings."""
+    parties: Counter[str] = field(default_factory=Counter)
+    """The pods, callers or callees of the hits."""
+
+    @property
+    def change(self) -> float:
+        return abs(self.observed - self.usual)
+
+
+class Comparison:
+    """The baseline in `past`, against windows of `present`."""
+
+    def __init__(self, past: Measures, baseline: Window, present: Measures, ramps: dict[Key, Ramp]) -> None:
+        self.past, self.baseline, self.present, self.ramps = past, baseline, present, ramps
+        self._before: dict[Key, Series] = {}
+        self._bands: dict[tuple[Key, th.Bar], Band] = {}
+
+    def before(self, key: Key) -> Series:
+        if key not in self._before:
+            ramp = self.ramps.get(key)
+            self._before[key] = ramp.before if ramp else self.past.get(key).during(self.baseline)
+        return self._before[key]
+
+    def after(self, key: Key, window: Window) -> Series:
+        if key.signal is Signal.METRIC and self.present is not self.past:
+            window = Window(window.start + self.present.lookback(key.detail), window.end)
+        return self.present.get(key).during(window)
+
+    def factor(self, key: Key, window: Window) -> float | None:
+        """The series' mean in the window over its usual value, whether or not that is a shift."""
+        before, after = self.before(key), self.after(key, window)
+        usual = median(before.value) if len(before) else 0.0
+        return float(after.value.mean()) / usual if len(after) and usual > 0 else None
+
+    def survey(self, windows: Iterable[Window], bar: th.Bar, extra: Iterable[Key] = ()) -> list[Shift]:
+        """Every shift, from the first of the windows that shows it."""
+        windows = list(windows)
+        stopped = (key for key in self.past.series if key.signal is Signal.LOG)
+        return [
+            shift
+            for key in dict.fromkeys([*self.present.series, *stopped, *extra])
+            for rises in _DIRECTIONS.get(key.signal, (True,))
+            if self._may_shift(key, rises) and (shift := self.first(key, rises, windows, bar)) and shift.holds
+        ]
+
+    def first(self, key: Key, rises: bool, windows: Iterable[Window], bar: th.Bar) -> Shift | None:
+        """The comparison in the first window in which it holds; failing that, in the first that has data."""
+        missed = None
+        for window in windows:
+            shift = self.compare(key, rises, window, bar)
+            if shift and shift.holds:
+                return shift
+            missed = missed or shift
+            if shift and not shift.hits:
+                break
+        return missed
+
+    def compare(self, key: Key, rises: bool, window: Window, bar: th.Bar) -> Shift | None:
+        """None where either side has no data, which is never evidence."""
+        before, after = self.before(key), self.after(key, window)
+        if key.signal in (Signal.LOG, Signal.COMPLAINT):
+            return self._count(key, rises, window, bar, before, after)
+        # Calls to an address that nobody called before can fail too.
+        if not len(after) or (len(before) < th.MIN_BASELINE and key.signal is not Signal.UNANSWERED):
+            return None
+        if key.signal is Signal.METRIC:
+            return self._gauge(key, rises, window, bar, before, after)
+        if key.signal in (Signal.OWN_TIME, Signal.TRANSIT_TIME):
+            return _duration(key, window, bar, before, after) if rises else None
+        if key.signal is Signal.UNANSWERED and len(before) < th.MIN_BASELINE:
+            witnesses = [self.before(Key(Signal.ERRORS, caller)) for caller in after.parties()]
+            if not (requests := max(map(len, witnesses), default=0)) or before.value.any():
+                return None
+            before = Series(np.zeros(requests), np.zeros(requests))
+        return _share(key, rises, window, bar, before, after)
+
+    def _may_shift(self, key: Key, rises: bool) -> bool:
+        """A quick way out for the many series in which nothing ever happens."""
+        if key.signal in (Signal.ERRORS, Signal.UNANSWERED):
+            return bool(self.present.get(key).value.any())
+        if key.signal is Signal.STEP:
+            return not self.present.get(key).value.all()
+        if key.signal is Signal.METRIC and not rises:
+            return th.gauge(key.detail).family in ("traffic", "other", "network", "cpu")
+        return key.signal is not Signal.LOG or key in self.past.series or (rises and key in self.present.series)
+
+    def _gauge(self, key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
+        if (key, bar) not in self._bands:
+            self._bands[key, bar] = band(key.detail, before.value, bar)
+        low, usual, high = self._bands[key, bar]
+        sign, threshold = (1, high) if rises else (-1, low)
+        outside = sign * after.value > sign * threshold
+        hits, total = int(np.count_nonzero(outside)), len(after)
+        observed = median(after.value[outside] if hits else after.value)
+        shift = Shift(key, rises, window, False, usual, observed, threshold, hits, total)
+        # Among many samples a quarter will do, since a fault may come in bursts.
+        if hits < total * (0.5 if total < 12 else 0.25) or hits < min(bar.events - 1, total):
+            return shift
+
+        # Some series leave any band now and then. One earlier excursion is an incident; several are a habit.
+        earlier = sign * before.value > max(sign * threshold, sign * (usual + observed) / 2)
+        habit = int(np.count_nonzero(np.diff(earlier.astype(np.int8), prepend=0) == 1))
+        rate = float(earlier.mean()) if habit > 1 else 0.0
+        if binomial(hits, total, rate) > math.sqrt(bar.chance) / 2:
+            return shift
+        if key.detail == "error_ratio" and self._failures(key.subject, after) < bar.events:
+            return shift
+        floor = th.gauge(key.detail).least / 2 or max(abs(usual), abs(observed)) / 30
+        size = abs(math.log2((abs(observed) + floor) / (abs(usual) + floor)))
+        return replace(shift, holds=True, strength=size * math.sqrt(hits / total) * (1 - rate))
+
+    def _failures(self, service: str, ratio: Series) -> float:
+        """How many failed requests stand behind an error ratio. Infinite where the request rate is unknown."""
+        requests = self.present.get(Key(Signal.METRIC, service, "requests"))
+        if not len(requests) or not (step := self.present.metrics.step or self.past.metrics.step):
+            return math.inf
+        rate = np.maximum(np.interp(ratio.time, requests.time, requests.value), 1 / max(step, 60.0))
+        return float((ratio.value * rate).sum()) * step + 0.5
+
+    def _count(self, key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift | None:
+        """Lines are set against time and the request rate; capped logs, against the service's other lines."""
+        writer = key.subject if key.signal is Signal.LOG else next(iter(after.parties()), None)
+        then, now = self.past.covered("logs", writer, self.baseline), self.present.covered("logs", writer, window)
+        if min(then, now) < 1:
+            return None
+        usual, observed = 60 * len(before) / then, 60 * len(after) / now
+        threshold = usual * (th.EVENT_FACTOR if rises else th.STOP_FACTOR**2)
+        hits = (len(after) if observed > usual else 0) if rises else int(observed < usual / 2)
+        shift = Shift(key, rises, window, False, usual, observed, threshold, hits, len(after))
+        if (observed <= threshold or len(after) < bar.events) if rises else observed >= threshold:
+            return shift
+
+        everything = Key(Signal.LOG, writer or "")
+        capped = self.past.sampled("logs", everything.subject) or self.present.sampled("logs", everything.subject)
+        if key.detail and (capped or not rises) and key.signal is Signal.LOG:
+            then, now = len(self.before(everything)), len(self.after(everything, window))
+        elif capped and not (rises and not len(before)):
+            return None
+        elif rises:
+            now *= max(self.factor(Key(Signal.METRIC, everything.subject, "requests"), window) or 1, 1)
+        if not then or not now:
+            return None
+        more, fewer, odds = (len(after), len(before), now / then) if rises else (len(before), len(after), then / now)
+        factor = (more + 0.5) / (fewer * odds + 0.5)
+        holds = (
+            more >= th.EVENT_FACTOR * fewer * odds
+            and binomial(more, more + fewer, odds / (1 + odds)) <= bar.chance
+            and (not rises or after.time[-1] - after.time[0] >= bar.spread)
+        )
+        return replace(shift, holds=holds, strength=min(math.log2(factor), 5.0), parties=after.parties())
+
+
+def looks_back(window: Window) -> list[Window]:
+    """The window, then its last half and quarter: the true onset may lie anywhere in it."""
+    return [Window(window.end - window.seconds / part, window.end) for part in (1, 2, 4)]
+
+
+_DIRECTIONS = {Signal.METRIC: (True, False), Signal.LOG: (True, False), Signal.STEP: (False,)}
+
+
+def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -> tuple[bool, Counter[str]]:
+    """Whether the hits are many enough, spread out, and too many for the baseline's rate."""
+    hits, earlier = after[hit], int(np.count_nonzero(before))
+    holds = (
+        len(hits) >= max(bar.events, share * len(after))
+        and hits.time[-1] - hits.time[0] >= bar.spread
+        and fisher(len(hits), len(after), earlier, len(before)) <= bar.chance
+    )
+    return holds, hits.parties() if holds else Counter()
+
+
+def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
+    usual, observed = float(before.value.mean()), float(after.value.mean())
+    hit = (after.value > 0) == rises
+    if rises:
+        threshold = max(min(usual * th.EVENT_FACTOR, (1 + usual) / 2), bar.share)
+        strength = math.log2((observed + 0.01) / (usual + 0.01))
+    else:
+        threshold = usual * th.STOP_FACTOR**bar.margin
+        strength = (usual - observed) * min(math.log2(1 + len(after)), 5.0)
+    holds, parties = (False, Counter[str]())
+    if (observed >= threshold) if rises else (observed <= threshold and usual > 0):
+        holds, parties = _events(bar, bar.share, (before.value > 0) == rises, after, hit)
+    return Shift(key, rises, window, holds, usual, observed, threshold, int(hit.sum()), len(after), strength, parties)
+
+
+def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
+    """Slow spans are counted, not averaged, so that pauses and one slow replica show as well as a general delay."""
+    usual = median(before.value)
+    threshold = max(usual * th.SLOW_FACTOR**bar.margin, usual + th.SLOW_LEAST)
+    if not (slow := after.value > threshold).any():
+        return Shift(key, True, window, False, usual, median(after.value), threshold, 0, len(after))
+    # Jitter crosses a low threshold often, and would drown a few requests that take a hundred times as long.
+    threshold = max(threshold, float(np.sort(after.value[slow])[int(slow.sum() * 0.75)]) / 4)
+    slow, earlier = after.value > threshold, before.value > threshold
+    share, observed = float(slow.mean()), median(after.value[slow])
+    holds, parties = _events(bar, max(2 * bar.share, min(th.EVENT_FACTOR * earlier.mean(), 0.9)), earlier, after, slow)
+    floor = th.SLOW_LEAST / 2
+    strength = (
+        math.log2((usual + (share - earlier.mean()) * (observed - usual) + floor) / (usual + floor)) if holds else 0
+    )
+    return Shift(key, True, window, holds, usual, observed, threshold, int(slow.sum()), len(after), strength, parties)

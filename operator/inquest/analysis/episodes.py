@@ -1,0 +1,113 @@
+"""When a symptom began and ended, found with no baseline given.
+
+The calm level is that of the earliest third of the data, or of all before the time of notice if that is lower: the
+episode may fill more than half of what was read, and an earlier incident may sit at its start.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from inquest.analysis import thresholds as th
+from inquest.analysis.forecast import band, median
+from inquest.analysis.measures import Measures
+from inquest.analysis.measures.logs import is_error
+from inquest.analysis.measures.series import Floats, Key, Series
+from inquest.evidence.tables import Window
+from inquest.resource.hypothesis import Signal
+
+BUCKET = 5.0
+"""Seconds of spans or lines that make one sample, where there are no metrics."""
+COARSE = 45.0
+"""From this step on, one sample is as long as a blip, and a calm one ends an episode."""
+_SYMPTOMS = ("errors", "latency", "cpu", "throttling", "memory")
+
+
+@dataclass(frozen=True)
+class Episode:
+    window: Window
+    """From the last calm sample to the last troubled one."""
+    ongoing: bool
+    """It lasts to the end of the data."""
+    weight: float
+
+
+def symptoms(measures: Measures, service: str | None) -> list[tuple[str, Series]]:
+    """The series in which people notice trouble, by metric name: of one service, or of all."""
+    found = [
+        (key.detail, series)
+        for key, series in measures.metrics.series.items()
+        if service in (None, key.subject) and th.gauge(key.detail).family in _SYMPTOMS and "p99" not in key.detail
+    ]
+    if any(th.gauge(name).family in ("errors", "latency") for name, _ in found):
+        return found
+    return found + (list(_from_spans(measures, service)) or list(_from_logs(measures, service)))
+
+
+def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
+    traces = measures.traces
+    for index, name in enumerate(traces.names):
+        if service in (None, name) and len(rows := np.flatnonzero(traces.entry & (traces.service == index))):
+            slots, slot, counts = np.unique(traces.time[rows] // BUCKET, return_inverse=True, return_counts=True)
+            for metric, value in (("error_ratio", traces.error), ("latency_mean", traces.duration)):
+                yield metric, Series((slots + 1) * BUCKET, np.bincount(slot, value[rows]) / counts)
+
+
+def _from_logs(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
+    logs = measures.logs
+    failing = np.array([is_error(text) for text in logs.templates], bool)[logs.template]
+    for index, name in enumerate(logs.names):
+        if service in (None, name):
+            slots = np.arange(logs.time.min() // BUCKET, logs.time.max() // BUCKET + 1)
+            slot = (logs.time[failing & (logs.service == index)] // BUCKET - slots[0]).astype(np.int64)
+            yield "error_lines", Series((slots + 1) * BUCKET, np.bincount(slot, minlength=len(slots)).astype(float))
+
+
+def episodes(series: Iterable[tuple[str, Series]], noticed: float, measures: Measures) -> list[Episode]:
+    """The stretches in which any of the series is above its band."""
+    return [episode for name, one in series for episode in _episodes(name, one, noticed, measures.lookback(name))]
+
+
+def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> Iterator[Episode]:
+    time, value = series.time, series.value
+    known = int(time.searchsorted(noticed, "right"))
+    if known < th.MIN_BASELINE or value.max() <= value.min() + th.gauge(metric).least:
+        return
+    calm = min(value[: max(known // 3, th.MIN_BASELINE)], value[:known], key=median)
+    _, usual, high = band(metric, calm, th.detection())
+    if not len(troubled := np.flatnonzero(value > high)):
+        return
+    step = median(np.diff(time))
+    size = np.log2((np.maximum(value, usual) + high - usual + 1e-12) / (high + 1e-12))
+    # Stray samples just over the band are noise, and must not string an episode out into the past.
+    troubled = troubled[size[troubled] >= _typical(size[troubled]) / 4]
+    gap = 1.5 * step if step >= COARSE else max(th.BURST_GAP, 1.5 * step)
+    for run in np.split(troubled, np.flatnonzero(np.diff(time[troubled]) > gap) + 1):
+        start, end = time[run[0]] - step, time[run[-1]]
+        ongoing = bool(time[-1] - end <= max(np.diff(time[run], prepend=start).max() - step, step / 2))
+        if not ongoing:
+            end = max(end - max(lookback - step, 0), time[run[0]])
+        if len(run) >= (1 if step >= COARSE or ongoing else 2):
+            weight = float(size[run].sum()) * step * th.gauge(metric).weight
+            yield Episode(Window(float(start), float(end)), ongoing, weight)
+
+
+def _typical(sizes: Floats) -> float:
+    """The size of the samples that make up most of the trouble."""
+    ordered = np.sort(sizes)
+    return float(ordered[np.cumsum(ordered).searchsorted(ordered.sum() / 2)])
+
+
+def around(found: Iterable[Episode], noticed: float, slack: float) -> Episode | None:
+    """The weightiest episode that was under way within `slack` seconds of the time of notice."""
+    near = (e for e in found if e.window.start <= noticed + th.MIN_SEEN and e.window.end >= noticed - slack)
+    return max(near, key=lambda episode: episode.weight, default=None)
+
+
+def onset_of(key: Key, measures: Measures, noticed: float) -> float | None:
+    """When the rise of one metric began that is still under way at the end of the data."""
+    if key.signal is not Signal.METRIC:
+        return None
+    ongoing = [e for e in episodes([(key.detail, measures.get(key))], noticed, measures) if e.ongoing]
+    return ongoing[0].window.start if ongoing else None

@@ -1,0 +1,105 @@
+"""Evidence turned into series. The investigator and the verifier measure with the same code, on different data."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from inquest.analysis.cluster import Cluster
+from inquest.analysis.measures.logs import Logs
+from inquest.analysis.measures.metrics import Metrics
+from inquest.analysis.measures.paths import steps
+from inquest.analysis.measures.series import EMPTY, Key, Series, identify
+from inquest.analysis.measures.traces import Traces
+from inquest.evidence.tables import Coverage, Evidence, Table, Window
+from inquest.resource.hypothesis import Signal
+
+
+class Measures:
+    def __init__(self, evidence: Evidence, cluster: Cluster, like: "Measures | None" = None) -> None:
+        """With `like`, watch the steps that were usual there, and expect the services that reported there."""
+        self.evidence = evidence
+        spans, lines = (
+            table.filter(pc.and_(table["time"].is_valid(), table["service"].is_valid()))
+            if table["time"].null_count or table["service"].null_count
+            else table
+            for table in (evidence.spans, evidence.logs)
+        )
+        span_traces, line_traces = identify(spans["trace_id"], lines["trace_id"])
+        self.metrics = Metrics(evidence.metrics)
+        self.logs = Logs(lines, line_traces)
+        self.services = {key.subject for key in self.metrics.series} - self.metrics.nodes
+        self.services |= {*self.logs.names, *pc.unique(spans["service"]).to_pylist(), *cluster.services}
+        self.services |= like.services if like else set()
+        """Everything that is known to run here. Any other callee is outside."""
+
+        def resolve(address: str) -> str:
+            return address if address in self.services else cluster.resolve(address) or self._by_dns_name(address)
+
+        self.traces = Traces(spans, span_traces, resolve)
+        whole_logs = {name for name in self.logs.names if not self.sampled("logs", name)}
+        watched = [key for key in like.series if key.signal is Signal.STEP] if like else None
+        self.series: dict[Key, Series] = {
+            **self.metrics.series,
+            **dict(self.traces.series()),
+            **dict(self.logs.series()),
+            **dict(steps(self.traces, self.logs, whole_logs, watched)),
+        }
+        self.edges = set(self.traces.edges)
+        self.edges |= set(zip(evidence.calls["caller"].to_pylist(), evidence.calls["callee"].to_pylist(), strict=True))
+        self._add_complaints(cluster)
+        self._add_silences(like or self)
+
+    def get(self, key: Key) -> Series:
+        if key not in self.series and key.signal is Signal.LOG:
+            return self.logs.containing(key.subject, key.detail)
+        return self.series.get(key, EMPTY)
+
+    def covered(self, table: Table, service: str | None, window: Window) -> float:
+        """The seconds of the window in which the service's rows, or anyone's, would have been seen."""
+        total, reached = 0.0, window.start
+        for start, end in sorted(covered.window.overlap(window) for covered in self._coverage(table, service)):
+            total += max(end - max(start, reached), 0.0)
+            reached = max(reached, end)
+        return total
+
+    def sampled(self, table: Table, service: str) -> bool:
+        return any(covered.sampled for covered in self._coverage(table, service))
+
+    def lookback(self, metric: str) -> float:
+        """How far back the data behind one of the metric's samples reaches."""
+        about = (c for c in self._coverage("metrics", None) if c.metrics is None or metric in c.metrics)
+        return min((covered.lookback for covered in about), default=0.0)
+
+    def _coverage(self, table: Table, service: str | None) -> list[Coverage]:
+        return [
+            covered
+            for covered in self.evidence.coverage
+            if covered.table == table and (service is None or covered.services is None or service in covered.services)
+        ]
+
+    def _by_dns_name(self, address: str) -> str:
+        name, _, domain = address.partition(".")
+        return name if name in self.services and "svc" in domain.split(".") else address
+
+    def _add_complaints(self, cluster: Cluster) -> None:
+        lines: dict[Key, list[tuple[float, int]]] = {}
+        callers: list[str] = []
+        for complaint in cluster.complaints(self.evidence):
+            self.edges.add((complaint.caller, complaint.target))
+            callers.append(complaint.caller)
+            for detail in ("", complaint.error):
+                key = Key(Signal.COMPLAINT, complaint.target, detail)
+                lines.setdefault(key, []).extend((time, len(callers) - 1) for time in complaint.times)
+        for key, found in lines.items():
+            time, who = np.array(sorted(found)).reshape(-1, 2).T
+            self.series[key] = Series(time, np.ones(len(time)), who.astype(np.int64), callers)
+
+    def _add_silences(self, known: "Measures") -> None:
+        """A request rate that vanishes is zero, but only while others still report and no query has failed."""
+        ticks = self.metrics.ticks("requests")
+        if any(gap.table == "metrics" and not gap.unset for gap in self.evidence.gaps):
+            return
+        for key in [key for key in known.metrics.series if key.detail == "requests"]:
+            series = self.get(key)
+            missing = ticks[ticks > series.time[-1] + 1.5 * self.metrics.step] if len(series) else ticks
+            if len(missing):
+                self.series[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))

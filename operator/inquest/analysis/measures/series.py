@@ -1,0 +1,97 @@
+"""The one shape that every signal takes: values in time order under a key."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from inquest.evidence.tables import Window
+from inquest.resource.hypothesis import Signal
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Key(NamedTuple):
+    signal: Signal
+    subject: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    time: Floats
+    value: Floats
+    """A metric's value, a duration, or 1 and 0 for an event that did or did not happen."""
+    who: Ints | None = None
+    """For each sample, the index in `names` of the other party: the pod, the caller or the callee."""
+    names: Sequence[str] = ()
+
+    def during(self, window: Window) -> "Series":
+        return self[slice(*self.time.searchsorted(window, "right"))]
+
+    def __getitem__(self, which: slice | Mask) -> "Series":
+        return Series(self.time[which], self.value[which], None if self.who is None else self.who[which], self.names)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def parties(self) -> Counter[str]:
+        if self.who is None:
+            return Counter()
+        indices, counts = np.unique(self.who, return_counts=True)
+        return Counter({self.names[index]: int(count) for index, count in zip(indices, counts, strict=True)})
+
+
+EMPTY = Series(np.empty(0), np.empty(0))
+
+
+def encode(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, list[str]]:
+    """A text column as indices into its distinct values. Null is the empty text."""
+    encoded = _encoded(column)
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def identify(*columns: pa.ChunkedArray) -> list[Ints]:
+    """Numbers for the identifiers in the columns, equal where they are equal, and -1 for none."""
+    chunks = [chunk for column in columns for chunk in column.chunks]
+    encoded = _encoded(pa.chunked_array(chunks, pa.string()))
+    numbers = encoded.indices.to_numpy().astype(np.int64)
+    numbers[numbers == pc.index(encoded.dictionary, "").as_py()] = -1
+    return np.split(numbers, np.cumsum([len(column) for column in columns])[:-1])
+
+
+def _encoded(column: pa.ChunkedArray | pa.Array) -> pa.DictionaryArray:
+    encoded = pc.dictionary_encode(column.fill_null(""))
+    return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+
+
+def seconds(column: pa.ChunkedArray) -> Floats:
+    times: Floats = column.cast(pa.int64()).to_numpy() / 1e6
+    return times
+
+
+def groups(time: Floats, *keys: Ints, where: Mask | None = None) -> Iterator[tuple[tuple[int, ...], Ints]]:
+    """Each distinct combination of the keys, with its rows in time order."""
+    rows = np.arange(len(time)) if where is None else np.flatnonzero(where)
+    if not len(rows):
+        return
+    combined = np.ravel_multi_index([key[rows] for key in keys], [int(key.max()) + 1 for key in keys])
+    order = np.lexsort((time[rows], combined))
+    for part in np.split(rows[order], np.flatnonzero(np.diff(combined[order])) + 1):
+        yield tuple(int(key[part[0]]) for key in keys), part
+
+
+def find(haystack: Ints, needles: Ints) -> Ints:
+    """The position of each needle in the haystack, or -1."""
+    if not len(haystack):
+        return np.full(len(needles), -1)
+    order = np.argsort(haystack, kind="stable")
+    found = order[np.minimum(np.searchsorted(haystack[order], needles), len(order) - 1)]
+    return np.where(haystack[found] == needles, found, -1)

@@ -1,0 +1,88 @@
+"""The most specific name that a culprit's own clues support."""
+
+import re
+
+from inquest.analysis import thresholds as th
+from inquest.analysis.detect import Shift
+from inquest.analysis.findings import ClientError
+from inquest.analysis.triage.clues import LAGGING, Clue, Clues, Lead, Scene, best, delay, errors_heard
+from inquest.analysis.triage.inheritance import TIMEOUT
+from inquest.faults import Fault
+from inquest.resource.hypothesis import Signal
+
+_GARBAGE = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")
+_PLACE_ONLY = {Fault.ERRORS, Fault.LATENCY, Fault.BEHAVIOUR_CHANGE, Fault.UNREACHABLE, Fault.OTHER}
+"""Names that say where and how it hurts, and not why. A change at the onset says why."""
+
+
+def name_fault(lead: Lead, scene: Scene) -> None:
+    lead.change = scene.change_in(lead.name)
+    if lead.finding:
+        leaking = lead.finding.fault is Fault.OUT_OF_MEMORY and Clue.MEMORY in lead.clues and not lead.change
+        lead.fault = Fault.MEMORY_LEAK if leaking else lead.finding.fault
+        return
+    lead.fault = _from_clues(lead.name, lead.clues, scene)
+    if lead.change and lead.change.fault and lead.fault in {*_PLACE_ONLY, Fault.BAD_REPLICA}:
+        lead.fault = lead.change.fault
+
+
+def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
+    lag, heard = best(clues, *LAGGING), errors_heard(clues)
+    if lag and any(s.rises and _GARBAGE.search(s.key.detail) for c in (Clue.ODD, Clue.LOUD) for s in clues.get(c, ())):
+        return Fault.MEMORY_LEAK if Clue.MEMORY in clues else Fault.GC_PAUSES
+    if resource := _resource(name, clues, scene):
+        return resource
+    if ClientError.CERTIFICATE in heard:
+        return Fault.CERTIFICATE_INVALID
+    if odd_pod(best(clues, Clue.FAILS) or best(clues, Clue.SLOW), scene):
+        return Fault.BAD_REPLICA
+    # Callers give up on a service that is slow enough, and that is still its slowness.
+    if delay(clues) < TIMEOUT:
+        if best(clues, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET) and Clue.FAILS not in clues:
+            return Fault.UNREACHABLE if _unreachable(name, clues, heard, scene) else Fault.ERRORS
+        if best(clues, Clue.FAILS, Clue.ERRORS):
+            return Fault.ERRORS
+    if delay(clues, Clue.TRANSIT, Clue.OUTGOING) > 2 * delay(clues, Clue.SLOW):
+        return Fault.NETWORK_DELAY
+    if lag:
+        return Fault.NETWORK_DELAY if Clue.SLOW not in clues and _retransmitting(scene) else Fault.LATENCY
+    if best(clues, Clue.PATH, Clue.LOUD):
+        return Fault.BEHAVIOUR_CHANGE
+    return Fault.CRASH_LOOP if Clue.RESTARTS in clues else Fault.OTHER
+
+
+def _resource(name: str, clues: Clues, scene: Scene) -> Fault | None:
+    cpu, memory = best(clues, Clue.CPU, Clue.THROTTLED), best(clues, Clue.MEMORY)
+    # Filling memory burns CPU, while burning CPU takes little memory.
+    if memory and (not cpu or memory.strength >= min(cpu.strength, 1.0)):
+        return Fault.MEMORY_LEAK if (scene.factor(name, "memory") or 2.0) > 1.1 else None
+    if cpu:
+        used = scene.factor(name, "cpu")
+        return Fault.CPU_THROTTLED if used is not None and used < th.gauge("cpu").ratio ** 0.5 else Fault.CPU_SATURATION
+    return None
+
+
+def _unreachable(name: str, clues: Clues, heard: list[str], scene: Scene) -> bool:
+    """A peer that sends no spans may well have answered, with an error. Only its callers' words tell."""
+    silent = set(heard) - {ClientError.UNAVAILABLE}
+    return bool(silent) or Clue.QUIET in clues or (scene.reports(Signal.ERRORS, name) and Clue.ERRORS not in clues)
+
+
+def _retransmitting(scene: Scene) -> bool:
+    """With no spans to split the time, the nodes' TCP retransmissions tell a slow network from a slow service."""
+    comparison = scene.comparison
+    keys = [key for key in comparison.present.metrics.series if th.gauge(key.detail).family == "retransmits"]
+    sides = [(comparison.before(key), comparison.after(key, scene.window)) for key in keys]
+    means = [(before.value.mean(), after.value.mean()) for before, after in sides if len(before) and len(after)]
+    return sum(after for _, after in means) > th.gauge("retransmits").ratio * sum(before for before, _ in means)
+
+
+def odd_pod(shift: Shift | None, scene: Scene) -> str | None:
+    """The pod that has nearly all the bad requests, while its siblings served enough good ones to compare."""
+    if shift is None or not shift.parties:
+        return None
+    pod, hits = shift.parties.most_common(1)[0]
+    measures = scene.comparison.present if shift.window.start >= scene.cut else scene.comparison.past
+    served = measures.get(shift.key).during(shift.window).parties()
+    expected_elsewhere = (served.total() - served[pod]) * hits / max(served[pod], 1)
+    return pod if pod and expected_elsewhere >= 5 and shift.hits - hits <= expected_elsewhere / 8 else None

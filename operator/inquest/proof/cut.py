@@ -1,0 +1,106 @@
+"""Place the cut: inside the symptom's episode, so that both sides of it show the fault.
+
+Only the symptom's series, the time of notice and the sampling step decide it. Where the named service shows nothing,
+or none is named, the symptom is trouble anywhere in the namespace; no suspect is known yet.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inquest.analysis import thresholds as th
+from inquest.analysis.cluster import Cluster
+from inquest.analysis.episodes import COARSE, Episode, around, episodes, symptoms
+from inquest.analysis.measures import Measures
+from inquest.evidence.source import Source
+from inquest.evidence.tables import Evidence, Window
+
+AFTERMATH = 900.0
+"""Seconds after the time of notice that are searched for the episode's end."""
+JUST_NOW = 30.0
+"""A time of notice this close to the end of the data says only "lately", as when it defaults to creation."""
+LATELY = 600.0
+HELD_BACK = 150.0
+"""Seconds that are held back of a long episode. The rest shows the investigator a second fault that began later."""
+_ROOM = 30.0
+"""Seconds of spans that should remain after a cut that waits for a coarse metric's next sample."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    time: float
+    onset: float | None
+    """None if no series shows it."""
+    ended: float | None
+    """When the symptom ceased, if it has. For the verifier only."""
+    step: float
+    before: Evidence
+    """The metrics that were read on the way, up to the cut."""
+
+
+def place(
+    source: Source, cluster: Cluster, service: str | None, noticed: float | None, stored: float | None = None
+) -> Cut:
+    """A `stored` cut is kept: an Investigation has one, however often it is resumed or replayed."""
+    now = source.now()
+    stated, noticed = noticed is not None, min(noticed or now, now)
+    window = Window(noticed - th.LOOKBACK, min(now, noticed + AFTERMATH))
+    metrics = source.read(window, ["metrics"])
+    measures = Measures(metrics, cluster)
+    if (step := measures.metrics.step) * th.BASELINE_SAMPLES > 2 * th.LOOKBACK:
+        window = Window(noticed - step * (th.BASELINE_SAMPLES + 4), window.end)
+        measures = Measures(metrics := source.read(window, ["metrics"]), cluster)
+    if not any(th.gauge(name).family in ("errors", "latency") for name, _ in symptoms(measures, None)):
+        # The last lines of some logs, saved beside one snapshot with no time of notice, are no time series.
+        raw = source.read(window, ["spans", "logs"] if source.live or stated else ["spans"], service and [service])
+        measures = Measures(metrics + raw, cluster)
+
+    horizon = max((c.window.end for c in measures.evidence.coverage if c.table != "objects"), default=window.end)
+    lately = horizon - noticed < JUST_NOW
+    episode = None
+    for subject in dict.fromkeys([service, None]):
+        found = episodes(symptoms(measures, subject), noticed, measures)
+        slack = 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN
+        ongoing = around(found, min(noticed, horizon), max(slack, step) if lately else slack)
+        episode = (
+            episode or ongoing or (around(found, noticed, LATELY) if lately and (subject or not service) else None)
+        )
+
+    if stored is not None:
+        time = stored
+    elif step >= COARSE:
+        time = _between_samples(measures, source, noticed, step)
+    else:
+        time = _inside(episode, noticed, horizon, lately=lately)
+    time = float(np.ceil(min(time, now)))
+    ended = episode.window.end if episode and not episode.ongoing and step < COARSE else None
+    onset = episode.window.start if episode and episode.window.start < time else None
+    return Cut(time, onset, ended, step, metrics.during(Window(window.start, time)))
+
+
+def _inside(episode: Episode | None, noticed: float, horizon: float, *, lately: bool) -> float:
+    if episode is None:
+        return noticed + min(max(horizon - noticed, 0) / 3, 30.0)
+    start, end = episode.window
+    if not episode.ongoing:
+        # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
+        least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
+        if end - start < least:
+            return end
+    end = min(end, max(noticed, start) + 2 * HELD_BACK)
+    return max((start + end) / 2, end - HELD_BACK, start + th.MIN_SEEN)
+
+
+def _between_samples(measures: Measures, source: Source, noticed: float, step: float) -> float:
+    """Just after the first sample that the symptom is sure to show in, if that leaves something to hold back."""
+    ticks = np.unique(np.concatenate([series.time for series in measures.metrics.series.values()]))
+    due = ticks[ticks >= noticed - step / 10]
+    if not len(due):
+        return noticed if source.live else float(ticks[ticks < ticks[-1] - step / 2].max(initial=noticed - step))
+    # One round of scraping takes a moment.
+    time = float(due[due < due[0] + step / 4].max())
+    if not source.live:
+        ends = [c.window.end for c in source.read(Window(noticed, source.now()), ["spans"]).coverage]
+        if (ends and time > max(ends) - _ROOM) or time >= ticks[-1]:
+            return noticed + max(min(ends, default=noticed) - noticed, 0) / 4
+    return time

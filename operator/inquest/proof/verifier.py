@@ -1,0 +1,208 @@
+"""The verifier: the one way to Confirmed, whoever proposes.
+
+A hypothesis passes if its predictions come true on held-back data, at a bar that rises with each hypothesis tested,
+and if triage of that same data finds the culprit's anomaly to be its own, connected and unrivalled.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from inquest.analysis import thresholds as th
+from inquest.analysis.cluster import Cluster
+from inquest.analysis.detect import Comparison, Shift, looks_back
+from inquest.analysis.findings import Finding
+from inquest.analysis.graph import CallGraph
+from inquest.analysis.measures.metrics import Metrics
+from inquest.analysis.measures.series import Key
+from inquest.analysis.triage import triage
+from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, gather
+from inquest.analysis.triage.naming import name_fault
+from inquest.evidence.source import Source
+from inquest.evidence.tables import Window
+from inquest.proof import checks
+from inquest.proof.cut import Cut
+from inquest.proof.heldback import HeldBack
+from inquest.resource.diagnosis import Check, Reason
+from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reason: Reason
+    """Verified, NotReproduced, NotProven, or AwaitingData while more data could still decide it."""
+    why: str = ""
+    checks: list[Check] = field(default_factory=list)
+    lead: Lead | None = None
+    """What the held-back data makes of the culprit."""
+    recovered: bool = False
+
+
+class Verifier:
+    """One look at what lies past the cut, against the baseline of `scene`."""
+
+    def __init__(self, source: Source, cut: Cut, cluster: Cluster, held: HeldBack, scene: Scene, leads: list[Lead]):
+        self._source, self._cut, self._cluster, self.held = source, cut, cluster, held
+        self.recall(scene, leads)
+        past = scene.comparison
+        self._comparison = Comparison(past.past, past.baseline, held.measures, past.ramps)
+        graph = CallGraph(scene.graph.edges | held.measures.edges)
+        self.scene = replace(scene, comparison=self._comparison, window=held.window, graph=graph)
+        self.shifts = self._comparison.survey(held.looks, th.detection())
+        self.leads = triage(self.scene, self.shifts)
+        self._second: tuple[float, list[Finding]] | None = None
+
+    def recall(self, scene: Scene, leads: list[Lead]) -> None:
+        """Take note of what was seen before the cut."""
+        self._before, self._earlier = scene, {lead.name: lead for lead in leads}
+
+    def test(self, hypothesis: Hypothesis, number: int) -> Outcome:
+        """`number` counts the hypotheses of this Investigation, from 1."""
+        if number > th.MAX_TESTS:
+            return Outcome(Reason.NOT_PROVEN, "too many hypotheses have been tried")
+        if not hypothesis.predictions:
+            return Outcome(Reason.NOT_PROVEN, "it makes no prediction")
+        bar, name = th.proof(number), hypothesis.name
+        measured = [p for p in hypothesis.predictions if p.signal is not Signal.STATE]
+        compared = [(p, self._compare(p, bar)) for p in measured]
+        done = [self._check(p, shift, bar) for p, shift in compared]
+        held = [shift for _, shift in compared if shift and shift.holds]
+        if len(held) < len(compared):
+            return self._unmet([shift for _, shift in compared], done)
+
+        known = {(shift.key, shift.rises) for shift in self.shifts}
+        new = [shift for shift in held if (shift.key, shift.rises) not in known]
+        leads = triage(self.scene, [*self.shifts, *new]) if new else self.leads
+        lead = next((lead for lead in leads if lead.name == name), None)
+        if lead is None:
+            return Outcome(Reason.NOT_PROVEN, f"nothing that was predicted is a sign of trouble in {name}", done)
+        if not lead.stands:
+            early = not lead.cleared and self.held.seconds < th.ENOUGH_FRESH and not lead.finding
+            return Outcome(Reason.AWAITING_DATA if early else Reason.NOT_PROVEN, lead.cleared or lead.doubt, done, lead)
+        if lead.finding:
+            stated = {p.detail for p in hypothesis.predictions if p.signal is Signal.STATE and p.subject == name}
+            if not stated <= {lead.finding.fault, ""} or not (stated or self._about(lead, held)):
+                return Outcome(Reason.NOT_PROVEN, "Kubernetes' state shows something else", done, lead)
+            return self._test_state(lead, lead.finding, bar, done)
+        if len(measured) < len(hypothesis.predictions):
+            return Outcome(Reason.NOT_PROVEN, "Kubernetes' state does not show that", done, lead)
+        if not (own := self._about(lead, held)):
+            return Outcome(Reason.NOT_PROVEN, f"the predictions are not about {name}'s own trouble", done, lead)
+        if not any(self._agreed(shift) for shift in own):
+            return Outcome(Reason.NOT_PROVEN, "nothing before the cut agrees", done, lead)
+        return self._verified(lead, own[0], done)
+
+    def examine(self, prediction: Prediction) -> list[Check]:
+        """Show what the held-back data says of a suspect that was not worth a test. It can confirm nothing."""
+        if prediction.signal is Signal.STATE or not self.held.looks:
+            return []
+        return [self._check(prediction, self._compare(prediction, bar := th.proof(1)), bar)]
+
+    def _compare(self, prediction: Prediction, bar: th.Bar) -> Shift | None:
+        key = _key(prediction)
+        if prediction.promql and prediction.signal is Signal.METRIC and key not in self._comparison.past.series:
+            self._fetch(key, prediction.promql)
+        return self._comparison.first(key, prediction.direction == "rises", self.held.looks, bar)
+
+    def _fetch(self, key: Key, promql: str) -> None:
+        """Both sides of a metric that only this hypothesis names. The rows must themselves say whose they are."""
+        earlier = Window(self._comparison.baseline.start, self._cut.time)
+        for measures, window in ((self._comparison.past, earlier), (self.held.measures, self.held.whole)):
+            if window.seconds:
+                rows = self._source.metric(key.detail, promql, window).during(window).metrics
+                measures.series.update({k: s for k, s in Metrics(rows).series.items() if k == key})
+
+    def _check(self, prediction: Prediction, shift: Shift | None, bar: th.Bar) -> Check:
+        if shift is None:
+            return checks.without_data(_key(prediction), prediction.direction == "rises", self.held.whole)
+        return checks.of_shift(shift, bar, self._source, prediction.promql)
+
+    def _unmet(self, shifts: list[Shift | None], done: list[Check]) -> Outcome:
+        """Wait while data is lacking or the sign is there but faint; give up once enough has shown none."""
+        if any(shift is None for shift in shifts):
+            return Outcome(Reason.AWAITING_DATA, "there is no held-back data for its prediction", done)
+        absent = any(shift and not shift.hits for shift in shifts)
+        if absent and self.held.seconds >= max(th.ENOUGH_FRESH, 2 * self._cut.step):
+            return Outcome(Reason.NOT_REPRODUCED, "that was gone after the cut", done)
+        why = "that was gone after the cut" if absent else "that is too faint after the cut to prove"
+        return Outcome(Reason.AWAITING_DATA, why, done)
+
+    @staticmethod
+    def _about(lead: Lead, held: list[Shift]) -> list[Shift]:
+        """The predictions that show the lead's own trouble. Side signs count only if it has no better."""
+        clues = {clue: shifts for clue, shifts in lead.clues.items() if clue is not Clue.ODD} or lead.clues
+        own = {shift.key for shifts in clues.values() for shift in shifts}
+        return [shift for shift in held if shift.key in own]
+
+    def _agreed(self, shift: Shift) -> bool:
+        """The same sign, or another of the same culprit, must have been there before the cut."""
+        earlier = self._earlier.get(shift.key.subject)
+        if shift.total > 1 and earlier and not earlier.cleared:
+            return True
+        found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), th.detection(1))
+        return found is not None and found.holds
+
+    def _verified(self, lead: Lead, shift: Shift, done: list[Check]) -> Outcome:
+        """Slow metrics may show on one side of the cut only, so both sides name the fault."""
+        earlier = self._earlier.get(lead.name)
+        if earlier and not earlier.cleared and lead.name == shift.key.subject and Clue.DEMAND not in lead.clues:
+            lead = replace(lead, clues={c: s for c, s in earlier.clues.items() if c in RESOURCES} | lead.clues)
+            name_fault(lead, self.scene)
+        return Outcome(Reason.VERIFIED, "", done, lead, self._recovered(shift))
+
+    def _recovered(self, shift: Shift) -> bool:
+        if self._cut.ended is not None:
+            return True
+        start, end = self.held.whole
+        last = self._comparison.compare(shift.key, shift.rises, Window((start + 2 * end) / 3, end), th.detection(1))
+        return shift.window.end < end and last is not None and not last.hits
+
+    def _test_state(self, lead: Lead, finding: Finding, bar: th.Bar, done: list[Check]) -> Outcome:
+        """State has no past to cut, so it needs held-back telemetry that shows its effect, or a second read."""
+        taken = self._cluster.taken or self._cut.time
+        done = [checks.of_state(finding, taken), *done]
+        if self._cut.ended is not None and (finding.since is None or finding.outage) and not self._felt_last(finding):
+            return Outcome(Reason.NOT_PROVEN, "it is so now, though the symptom has ended", done, lead)
+        for shift in self._effects(finding):
+            if (proven := self._comparison.first(shift.key, shift.rises, self.held.looks, bar)) and proven.holds:
+                done.append(checks.of_shift(proven, bar, self._source))
+                return Outcome(Reason.VERIFIED, "", done, lead)
+
+        if self._second is None and self._source.now() >= taken + th.SECOND_READ:
+            again = Cluster(self._source.state(taken + th.SECOND_READ), self._source.namespace)
+            if again.taken is not None:
+                self._second = again.taken, again.findings(self._comparison.past.evidence + self.held.measures.evidence)
+        if self._second is None:
+            return Outcome(Reason.AWAITING_DATA, "there is no second read and no held-back telemetry", done, lead)
+        taken, findings = self._second
+        same = next((f for f in findings if (f.name, f.fault) == (finding.name, finding.fault)), None)
+        done.append(checks.of_state(same or finding, taken, second=True, found=same is not None))
+        if same is None:
+            # A crash loop is briefly running between two crashes, so one read without it settles nothing.
+            waited = taken - (self._cluster.taken or taken) >= th.ENOUGH_FRESH
+            return Outcome(Reason.NOT_REPRODUCED if waited else Reason.AWAITING_DATA, "that has passed", done, lead)
+        if same.settling:
+            return Outcome(Reason.AWAITING_DATA, "an ordinary rollout or start-up may look like that", done, lead)
+        return Outcome(Reason.VERIFIED, "", done, replace(lead, finding=same))
+
+    def _effects(self, finding: Finding) -> list[Shift]:
+        """The held-back shifts that the finding would cause, the most direct first."""
+        clues = gather(self.shifts)
+        direct: Collection[Clue] = (*FAILING, Clue.QUIET, Clue.RESTARTS, *LAGGING)
+        found = [s for clue in direct for name in sorted(finding.victims) for s in clues.get(name, {}).get(clue, ())]
+        if not finding.outage or finding.settling:
+            return [shift for shift in found if shift.rises]
+        callers = [caller for name in sorted(finding.victims) for caller in self.scene.graph.callers(name)]
+        return found + [
+            s for clue in (Clue.ERRORS, Clue.FAILS) for c in callers for s in clues.get(c, {}).get(clue, ())
+        ]
+
+    def _felt_last(self, finding: Finding) -> bool:
+        """Whether the finding's effect lasts to the end of the held-back data."""
+        start, end = self.held.whole
+        last = Window((start + 2 * end) / 3, end)
+        shifts = (self._comparison.compare(s.key, s.rises, last, th.detection(1)) for s in self._effects(finding))
+        return self.scene.symptom in finding.victims or any(shift and shift.hits for shift in shifts)
+
+
+def _key(prediction: Prediction) -> Key:
+    return Key(prediction.signal, prediction.subject, prediction.detail)
