@@ -108,14 +108,19 @@ class Fault(StrEnum):
     SELECTOR_MATCHES_NO_PODS = "SelectorMatchesNoPods", "routing", "The Service's selector matches no pod."
     WRONG_TARGET_PORT = "WrongTargetPort", "routing", "The Service forwards to a port that its pods do not serve."
     WRONG_PROTOCOL = "WrongProtocol", "routing", "The Service's port has another protocol than its pods'."
-    WRONG_ADDRESS = "WrongAddress", "routing", "The workload is configured with an address that matches no Service."
-    WRONG_PORT = "WrongPort", "routing", "The workload calls a Service on a port that the Service does not have."
+    WRONG_ADDRESS = "WrongAddress", "routing", "The workload calls a host or port that matches no Service."
+    MISSING_SERVICE = "MissingService", "routing", "The workload runs, but the Service that its callers use is gone."
     WRONG_ROUTE = "WrongRoute", "routing", "An Ingress or a gateway sends the service's requests to the wrong place."
     SCALED_TO_ZERO = "ScaledToZero", "routing", "The workload was scaled to zero while it still has callers."
     NETWORK_POLICY_BLOCKS = "NetworkPolicyBlocks", "network", "A NetworkPolicy drops calls that the service needs."
     WRONG_DNS_POLICY = "WrongDnsPolicy", "dns", "The pods' DNS settings bypass the cluster's DNS."
 
     CREDENTIALS_REJECTED = "CredentialsRejected", "databases", "A database or broker rejects the workload's login."
+    WRONG_DATABASE_ADDRESS = (
+        "WrongDatabaseAddress",
+        "databases",
+        "The workload cannot connect to a database that is up.",
+    )
     CONNECTIONS_EXHAUSTED = "ConnectionsExhausted", "databases", "The database accepts no more connections."
     DATABASE_READ_ONLY = "DatabaseReadOnly", "databases", "The database refuses writes."
 

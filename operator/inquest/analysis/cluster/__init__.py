@@ -1,16 +1,20 @@
 """Kubernetes state, explained: findings, changes and the call edges that configuration implies."""
 
+from itertools import chain
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.analysis.cluster.addresses import Directory
 from inquest.analysis.cluster.changes import read_changes
+from inquest.analysis.cluster.checks import CHECKS, POD_CHECKS
 from inquest.analysis.cluster.complaints import read_complaints
+from inquest.analysis.cluster.pods import pod_findings
+from inquest.analysis.cluster.ranking import rank
 from inquest.analysis.cluster.snapshot import Snapshot
+from inquest.analysis.cluster.survey import Survey
 from inquest.analysis.findings import Change, Complaint, Finding
 from inquest.evidence.tables import Evidence
-from inquest.faults import Fault
-from inquest.resource.hypothesis import Kind
 
 
 class Cluster:
@@ -54,20 +58,7 @@ class Cluster:
 
     def findings(self, telemetry: Evidence) -> list[Finding]:
         """Best first. Logs explain crashes and tie a mechanism to its callers' complaints."""
-        from inquest.analysis.cluster.objects import edited
-
-        s = self._snapshot
-        return [
-            Finding(
-                Kind.SERVICE,
-                n,
-                Fault.SELECTOR_MATCHES_NO_PODS,
-                f"Service {n} selects no pods",
-                s.kubectl("describe", "service", n),
-                frozenset({n}),
-                0.9,
-                edited(o),
-            )
-            for n, o in s.all("Service").items()
-            if o["spec"].get("selector") and not s.backends[n] and s.complete("Pod")
-        ]
+        if self.taken is None:
+            return []
+        survey = Survey(self._snapshot, self._directory, telemetry, self.complaints(telemetry))
+        return rank(survey, chain(pod_findings(survey, POD_CHECKS), *(check(survey) for check in CHECKS)))

@@ -40,19 +40,12 @@ def is_ip(host: str) -> bool:
 class Directory:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._names = {name: pod.workload.service for name, pod in snapshot.pods.items()}
-        self._names |= {workload.name: workload.service for workload in snapshot.workloads}
-        self._names |= {name: snapshot.called(name) for name in snapshot.all("Service")}
         self._cluster_ips = {
             ip: name
             for name, service in snapshot.all("Service").items()
             for ip in [dig(service, "spec", "clusterIP"), *each(service, "spec", "clusterIPs")]
             if ip and ip != "None"
         }
-        for pod in snapshot.pods.values():
-            if pod.phase not in ("Succeeded", "Failed") and not pod.spec.get("hostNetwork"):
-                ips = [dig(pod.obj, "status", "podIP"), *(ip.get("ip") for ip in each(pod.obj, "status", "podIPs"))]
-                self._names |= dict.fromkeys(filter(None, ips), pod.workload.service)
 
     def shorten(self, address: str) -> str:
         """The host without its port and the cluster's domain: `name` here, `name.namespace` elsewhere."""
@@ -75,18 +68,16 @@ class Directory:
         return host if host in self._snapshot.all("Service") else self._cluster_ips.get(host)
 
     def resolve(self, address: str) -> str | None:
-        host = self.shorten(address)
-        if found := self._names.get(self._cluster_ips.get(host, host)):
+        host, names = self.shorten(address), self._snapshot.names
+        if found := names.address(self._cluster_ips.get(host, host)):
             return found
-        # A pod that has since been replaced: its workload's name, with one or two generated suffixes.
-        gone = re.fullmatch(r"(.+?)(?:-[bcdfghj-np-tv-z2-9]{6,10})?-[bcdfghj-np-tv-z2-9]{5}|(.+)-\d+", host)
-        return self._names.get(gone[1] or gone[2]) if gone else None
+        return next((name for name in (names.workload(host), names.pod(host)) if name in names.services), None)
 
     @cached_property
     def configured(self) -> list[Address]:
         """Every address in env values and arguments."""
         found = (address for workload in self._snapshot.workloads for address in self._addresses(workload))
-        return list(dict.fromkeys(address for address in found if address.host not in LOCAL))
+        return list(dict.fromkeys(found))
 
     def _addresses(self, workload: Workload) -> Iterator[Address]:
         for container in containers(workload.spec):
@@ -99,7 +90,7 @@ class Directory:
                 if _NOT_A_CALL.search(key):
                     continue
                 if "$(" in value:
-                    value = re.sub(r"\$\((\w+)\)", lambda v, env=env: env.get(v[1], v[0]), value)  # type: ignore[misc]
+                    value = _expand(value, env)
                 if ":" in value:
                     for found in _ADDRESS.finditer(value):
                         host, port = found["host"] or found["bare"], found["port"] or found["its_port"]
@@ -109,3 +100,7 @@ class Directory:
                     port = env.get(f"{key[: named.start(1)]}PORT", "") if named.start(1) else ""
                     if value.lower() not in ("true", "false"):
                         yield Address(workload, where, self.shorten(value), int(port) if port.isdecimal() else None)
+
+
+def _expand(value: str, env: dict[str, str]) -> str:
+    return re.sub(r"\$\((\w+)\)", lambda found: env.get(found[1], found[0]), value)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.analysis.cluster.addresses import HOST, LOCAL, Directory, is_ip
-from inquest.analysis.cluster.objects import quote
+from inquest.analysis.cluster.objects import Json, quote
 from inquest.analysis.findings import ClientError, Complaint
 
 # The first that matches wins: a failed lookup often says "timeout" too, and gRPC calls everything "unavailable".
@@ -60,7 +60,7 @@ _PLACES = [
         rf"\w://(?:[^/@\s]{{0,256}}@|/)?({HOST})",
         rf"(?<![\w.-])({HOST})/(?:<unresolved>|[\d.]{{7,15}}):\d",
         rf"->({HOST}):\d",
-        rf"(?<![\w.-])({HOST}):\d{{2,5}}(?![\w:])|\[([0-9a-f]*:[0-9a-f:]+)\]:\d",
+        rf"(?<![\w.-])({HOST}):\d{{2,5}}(?!\w|:\d)|\[([0-9a-f]*:[0-9a-f:]+)\]:\d",
         rf"({HOST}) port \d|\('({HOST})', \d+\)",
     )
 ]
@@ -68,6 +68,9 @@ _SOURCE_FILE = re.compile(r"\.(go|java|py|js|mjs|ts|cs|cc|cpp|c|h|rb|rs|php|kt|s
 _OWN_FIELDS = re.compile(
     r"\b(?:client|server|host|referrer): \"?[^\s,]+(?=,|$)|\"(?:logger|service|app|name|pod|hostname)\": ?\"[^\"]*\""
 )
+_READ_MORE = re.compile(r"\b(?:see|visit|refer|look at|read|more info|documentation)\b[^/]{0,120}https?://\S+")
+# A gRPC status other than these two came from the callee, so the error inside it is the callee's own complaint.
+_RELAYED = re.compile(r"rpc error: code = (?!unavailable|deadlineexceeded)")
 _VOLATILE = r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b[0-9a-f]{8}[0-9a-f-]{8,}\b|\b\d{6,}\b"
 LINE_LENGTH = 2000
 """A client names the error and the host early; the rest of a long line is a stack or a payload."""
@@ -91,17 +94,18 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
         short = directory.shorten(host)
         return directory.resolve(short) or (short if short in known else None)
 
-    groups: dict[tuple[str, str, ClientError], list[tuple[str, list[float | None], str]]] = defaultdict(list)
+    groups: dict[tuple[str, str, ClientError], list[tuple[str, list[float | None]]]] = defaultdict(list)
     for row in _fold(logs):
         line, caller = row["line_first"].lower(), resolve(row["service"]) or row["service"]
-        if (error := client_error(line)) and (host := _host(_OWN_FIELDS.sub("", line), caller, resolve)):
+        error = None if _RELAYED.search(line) else client_error(line)
+        if error and (host := _host(_OWN_FIELDS.sub("", _READ_MORE.sub("", line)), caller, resolve)):
             target = resolve(host) or directory.shorten(host)
-            groups[caller, target, error].append((row["line_first"], row["seconds_list"], host))
+            groups[caller, target, error].append((row["line_first"], row["seconds_list"]))
     complaints = [
         Complaint(
             *key,
-            times=tuple(sorted(time for _, times, _ in rows for time in times if time is not None)),
-            count=sum(len(times) for _, times, _ in rows),
+            times=tuple(sorted(time for _, times in rows for time in times if time is not None)),
+            count=sum(len(times) for _, times in rows),
             example=_excerpt(rows[0][0], key[2]),
         )
         for key, rows in groups.items()
@@ -109,7 +113,7 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
     return sorted(complaints, key=lambda complaint: (-complaint.count, complaint.caller, complaint.target))
 
 
-def _fold(logs: pa.Table) -> list[dict]:  # type: ignore[type-arg]
+def _fold(logs: pa.Table) -> list[Json]:
     lines = pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
     seconds = pc.divide(logs["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     wording = pc.replace_substring_regex(lines, _VOLATILE, "")
@@ -119,7 +123,9 @@ def _fold(logs: pa.Table) -> list[dict]:  # type: ignore[type-arg]
     folded = table.group_by(["service", "wording"], use_threads=False).aggregate(
         [("line", "first"), ("seconds", "list"), ([], "count_all")]
     )
-    return folded.sort_by([("count_all", "descending")]).slice(0, MAX_WORDINGS).drop_columns("wording").to_pylist()  # type: ignore[no-any-return]
+    return list(
+        folded.sort_by([("count_all", "descending")]).slice(0, MAX_WORDINGS).drop_columns("wording").to_pylist()
+    )
 
 
 def _host(line: str, caller: str, resolve: Callable[[str], str | None]) -> str | None:
@@ -135,7 +141,9 @@ def _host(line: str, caller: str, resolve: Callable[[str], str | None]) -> str |
             if resolve(host) or not is_ip(host):
                 return host
             unknown_ip = unknown_ip or host
-    named = {service for word in set(re.findall(r"[a-z][a-z0-9-]+", line)) if (service := resolve(word))} - {caller}
+    named = {
+        service for word in set(re.findall(r"(?<![\w/.-])[a-z][a-z0-9-]+", line)) if (service := resolve(word))
+    } - {caller}
     return unknown_ip or (named.pop() if len(named) == 1 else None)
 
 

@@ -1,7 +1,6 @@
 """One snapshot of the objects, indexed so that every check is a look-up rather than a search.
 
-A kind is parsed when it is first asked for. Pods are grouped under the workloads that own them, and each workload
-gets the name that people call it by: its own, or that of the one Service in front of it.
+A kind is parsed when it is first asked for. Pods are grouped under the workloads that own them.
 """
 
 from collections import defaultdict
@@ -29,10 +28,13 @@ from inquest.analysis.cluster.objects import (
     when,
 )
 from inquest.errors import RecordingError
+from inquest.evidence.names import Names
 from inquest.evidence.tables import Evidence
 
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet")
 """Owners come before what they own."""
+CLOCK_SKEW = 60.0
+"""An Event is dated by its reporter's clock, and an object by the API server's."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Event:
     reason: str
     message: str
     warning: bool
-    first: float | None
-    last: float | None
+    first: float
+    last: float
     count: int
     container: str | None
 
@@ -58,6 +60,7 @@ class Pod:
         self.ready: bool = condition(self.obj, "Ready").get("status") == "True"
         self.active = self.phase not in ("Succeeded", "Failed") and not dig(self.obj, "metadata", "deletionTimestamp")
         """It is meant to run: neither finished nor on its way out."""
+        self.born = earliest([created(self.obj), when(self.obj, "status", "startTime")])
         self.statuses: list[Json] = [
             *each(self.obj, "status", "initContainerStatuses"),
             *each(self.obj, "status", "containerStatuses"),
@@ -134,7 +137,12 @@ class Snapshot:
         """The workloads that each Service selects."""
         self.named: dict[str, list[Workload]] = {}
         """The workloads under each name that people call them by."""
-        self._name()
+        kinds = (*WORKLOAD_KINDS, "Pod", "Service")
+        self.names = Names(namespace, ({**obj, "kind": kind} for kind in kinds for obj in self.all(kind).values()))
+        for workload in self.workloads:
+            bare = workload.kind == "Pod"
+            workload.service = self.names.pod(workload.name) if bare else self.names.workload(workload.name)
+            self.named.setdefault(workload.service, []).append(workload)
 
     def all(self, kind: str, *, elsewhere: bool = False) -> dict[str, Json]:
         """The namespace's and the cluster's objects of a kind by name, or those of other namespaces."""
@@ -153,13 +161,13 @@ class Snapshot:
         """The Events of this very object, oldest first; not those of an earlier one with its name."""
         key = kind, name_of(obj)
         if key not in self._events:
-            uid = dig(obj, "metadata", "uid")
+            uid, born = dig(obj, "metadata", "uid"), created(obj) or 0
             found = [
                 _event(event)
                 for event in self._event_index.get(key, ())
                 if kind == "Node" or not uid or _subject(event).get("uid") in (None, uid)
             ]
-            self._events[key] = sorted(found, key=lambda event: event.last or 0)
+            self._events[key] = sorted((e for e in found if e.last >= born - CLOCK_SKEW), key=lambda e: e.last)
         return self._events[key]
 
     def selected(self, service: str) -> list[Pod]:
@@ -174,8 +182,7 @@ class Snapshot:
 
     def called(self, service: str) -> str:
         """The name that people call a Service object by."""
-        names = {workload.service for workload in self.backends.get(service, ())}
-        return names.pop() if len(names) == 1 and service not in self.named else service
+        return self.names.address(service) or service
 
     def kubectl(self, *words: str) -> str:
         return kubectl("-n", self.namespace, *words)
@@ -233,22 +240,6 @@ class Snapshot:
             or any(wanted.items() <= pod.labels.items() for pod in workload.pods)
         ]
 
-    def _name(self) -> None:
-        services, fronts = self.all("Service"), defaultdict(list)
-        own = {workload.name for workload in self.workloads}
-        for name, workloads in self.backends.items():
-            for workload in workloads:
-                # A headless Service is plumbing, and one that spans unrelated workloads names none of them.
-                akin = len(workloads) == 1 or workload.name.startswith(name)
-                if akin and dig(services[name], "spec", "clusterIP") != "None":
-                    fronts[workload].append(name)
-        for workload in self.workloads:
-            front = fronts[workload]
-            borrows = workload.name not in services and len(front) == 1
-            borrows = borrows and (front[0] not in own or workload.name.startswith(front[0]))
-            workload.service = front[0] if borrows else workload.name
-            self.named.setdefault(workload.service, []).append(workload)
-
 
 def _parse(rows: pa.Table) -> Iterable[Json]:
     try:
@@ -262,14 +253,15 @@ def _subject(event: Json) -> Json:
 
 
 def _event(event: Json) -> Event:
-    first = earliest([when(event, "firstTimestamp"), when(event, "eventTime")]) or created(event)
+    times = [when(event, field) for field in ("firstTimestamp", "eventTime", "lastTimestamp")]
+    first = earliest(times) or created(event) or 0.0
     path = _subject(event).get("fieldPath") or ""
     return Event(
         reason=event.get("reason") or "",
         message=event.get("message") or event.get("note") or "",
         warning=event.get("type") == "Warning",
         first=first,
-        last=latest([first, when(event, "series", "lastObservedTime"), when(event, "lastTimestamp")]),
+        last=latest([*times, when(event, "series", "lastObservedTime")]) or first,
         count=dig(event, "series", "count") or event.get("count") or 1,
         container=path.partition("{")[2].rstrip("}") or None,
     )

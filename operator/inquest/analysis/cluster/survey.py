@@ -1,0 +1,162 @@
+"""What every check is given: the snapshot, the logs and who calls whom. And the weights that checks choose from."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest.analysis.cluster.addresses import Address, Directory
+from inquest.analysis.cluster.changes import rollouts
+from inquest.analysis.cluster.complaints import LINE_LENGTH
+from inquest.analysis.cluster.objects import quote
+from inquest.analysis.cluster.snapshot import Event, Pod, Snapshot, Workload
+from inquest.analysis.findings import Change, ClientError, Complaint
+from inquest.evidence.tables import TIME, Evidence
+from inquest.faults import Fault
+from inquest.resource.hypothesis import Kind
+
+SHARED = 0.97
+"""An outage whose cause lies outside the workloads that it stops."""
+OUTAGE = 0.9
+"""A mechanism that leaves a service with nothing to serve from."""
+LIKELY = 0.7
+"""An outage that the objects make likely, and that nobody is seen to complain of."""
+HARM = 0.6
+"""A real fault that leaves some replicas serving."""
+DOUBTFUL = 0.45
+"""The most that can never be confirmed by state alone: an inference, or a symptom of something else."""
+ODDITY = 0.15
+"""Something that a healthy namespace may well have."""
+
+RECENT = 900.0
+"""Seconds within which a change, a restart or a repeating Event belongs to the present. Events repeat that slowly."""
+LOG_LAG = 120.0
+"""A message that has not been logged for this long, while the logs go on, has stopped."""
+MIN_LINES = 3
+"""Fewer lines are a hiccup."""
+LAST_LINES = 400
+"""Enough to reach the error above a Java stack trace."""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why one pod does not serve. Its workload's other pods decide how much that weighs."""
+
+    fault: Fault
+    statement: str
+    evidence: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()
+    since: float | None = None
+    """If absent, since the pod was last ready, or created."""
+    cap: float = 1.0
+    """The most that it may weigh."""
+    settling: bool = False
+    culprit: tuple[Kind, str] | None = None
+    """If absent, the pod's own service."""
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    service: str
+    time: float | None
+    text: str
+
+
+class Survey:
+    def __init__(
+        self, snapshot: Snapshot, directory: Directory, telemetry: Evidence, complaints: list[Complaint]
+    ) -> None:
+        self.snapshot, self.directory, self.now = snapshot, directory, snapshot.now
+        self.all, self.kubectl = snapshot.all, snapshot.kubectl
+        self._telemetry = telemetry
+        newest = pc.max(telemetry.logs["time"])
+        self._logs_end = min(newest.value / 1e6, self.now) if newest.is_valid else self.now
+        self.complaints = [complaint for complaint in complaints if self.goes_on(complaint.times)]
+        """Only those that go on."""
+        self._about, self._by = defaultdict(list), defaultdict(list)
+        for complaint in self.complaints:
+            self._about[complaint.target].append(complaint)
+            self._by[complaint.caller].append(complaint)
+        self.addresses: dict[str, list[Address]] = defaultdict(list)
+        """What each service is configured to call."""
+        for address in directory.configured:
+            self.addresses[address.workload.service].append(address)
+        self.callers: dict[str, set[str]] = defaultdict(set)
+        self.callees: dict[str, set[str]] = defaultdict(set)
+        for pair in self._calls(complaints):
+            caller, callee = (directory.resolve(name) or name for name in pair)
+            if caller != callee:
+                self.callers[callee].add(caller)
+                self.callees[caller].add(callee)
+
+    def about(self, *targets: str, errors: Iterable[ClientError] = ClientError) -> list[Complaint]:
+        return [c for target in dict.fromkeys(targets) for c in self._about.get(target, ()) if c.error in errors]
+
+    def by(self, caller: str, *errors: ClientError) -> list[Complaint]:
+        return [complaint for complaint in self._by.get(caller, ()) if not errors or complaint.error in errors]
+
+    def goes_on(self, times: Iterable[float | None]) -> bool:
+        """Whether lines with these times last to the end of the logs. Lines without a time may."""
+        return max((time for time in times if time), default=self._logs_end) >= self._logs_end - LOG_LAG
+
+    def recent(self, time: float | None) -> bool:
+        return time is not None and self.now - time <= RECENT
+
+    def warnings(self, pod: Pod, *reasons: str) -> list[Event]:
+        """The pod's warnings with these reasons, newest first."""
+        return [e for e in reversed(self.snapshot.events("Pod", pod.obj)) if e.warning and e.reason in reasons]
+
+    def rollout(self, workload: Workload, before: float | None) -> Change | None:
+        """The workload's latest rollout, if trouble that began at `before` followed on its heels."""
+        last = rollouts(self.snapshot, workload)[-1:]
+        return last[0] if last and before is not None and -5 <= before - last[0].time <= RECENT else None
+
+    def last_lines(self, pod: Pod, start: float | None) -> list[str]:
+        """What the pod logged from `start` on. Lines that name no pod or no time count as its own."""
+        logs = self._telemetry.logs
+        own = pc.equal(logs["pod"], pod.name).fill_null(pc.equal(logs["service"], pod.workload.service))
+        logs = logs.select(["time", "line"]).filter(own)
+        if start is not None:
+            logs = logs.filter(pc.greater(logs["time"], pa.scalar(round((start - 2) * 1e6), TIME)).fill_null(True))
+        if not logs["time"].null_count:
+            logs = logs.sort_by("time")
+        lines = logs["line"].drop_null()
+        return list(pc.utf8_slice_codeunits(lines.slice(max(len(lines) - LAST_LINES, 0)), 0, LINE_LENGTH).to_pylist())
+
+    def grep(self, pattern: str, most: int = 20_000) -> list[Line]:
+        """The last lines of the past minutes that match, whatever their case."""
+        logs = self._present.filter(pc.match_substring_regex(self._present["line"], pattern, ignore_case=True))
+        logs = logs.slice(max(len(logs) - most, 0))
+        names = {name: self.directory.resolve(name) or name for name in pc.unique(logs["service"]).to_pylist()}
+        columns = logs["service"], logs["time"].cast(pa.int64()), pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return [Line(names[service], time and time / 1e6, text) for service, time, text in rows]
+
+    @cached_property
+    def _present(self) -> pa.Table:
+        logs, start = self._telemetry.logs, pa.scalar(round((self._logs_end - RECENT) * 1e6), TIME)
+        keep = pc.and_(pc.greater(logs["time"], start).fill_null(True), pc.is_valid(logs["service"]))
+        return logs.select(["time", "service", "line"]).filter(keep)
+
+    def _calls(self, complaints: list[Complaint]) -> set[tuple[str, str]]:
+        pairs = {(address.workload.service, address.host) for address in self.directory.configured}
+        pairs |= {(complaint.caller, complaint.target) for complaint in complaints}
+        for table, columns in (
+            (self._telemetry.calls, ["caller", "callee"]),
+            (self._telemetry.spans, ["service", "peer"]),
+        ):
+            distinct = table.select(columns).drop_null().group_by(columns).aggregate([])
+            pairs |= set(zip(*(distinct[column].to_pylist() for column in columns), strict=True))
+        return pairs
+
+
+def cite(complaints: list[Complaint]) -> tuple[str, ...]:
+    """The loudest complaints, as evidence."""
+    return tuple(
+        f"{c.caller} logged {c.count} failed call{'s' * (c.count > 1)} to {c.target} ({c.error}): {quote(c.example)}"
+        for c in sorted(complaints, key=lambda complaint: -complaint.count)[:2]
+    )
