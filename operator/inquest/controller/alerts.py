@@ -7,7 +7,7 @@ name an exporter, so labels that can only mean the subject are tried first.
 import hashlib
 import re
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, AwareDatetime, Field
@@ -86,12 +86,13 @@ class Alert(Model):
 
     @cached_property
     def rule(self) -> str:
-        return _clean(self.labels.get("alertname") or "(unnamed)", 120)
+        return _clean(self.labels.get("alertname", "")[:MAX_TEXT] or "(unnamed)", 120)
 
     @property
     def description(self) -> str:
         notes = self.annotations or {}
-        return _clean(notes.get("summary") or notes.get("description") or notes.get("message") or "", 300)
+        text = notes.get("summary") or notes.get("description") or notes.get("message") or ""
+        return _clean(text[:MAX_TEXT], 300)
 
     @cached_property
     def target(self) -> Target:
@@ -136,7 +137,8 @@ class Message(Model):
     truncated_alerts: int = Field(0, ge=0, lt=2**31)
 
 
+@lru_cache(1024)  # the alerts of a storm repeat a few names
 def _clean(text: str, limit: int = 253) -> str:
     """Redacted, on one line, and without the characters that steer a terminal."""
-    text = " ".join(redact(text[:MAX_TEXT]).split())[:limit]
+    text = " ".join(redact(text).split())[:limit]
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
