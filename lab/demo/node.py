@@ -194,7 +194,7 @@ class Node:
             threading.Timer(DRAIN, self._remove, [path]).start()
         elif "nodeName" not in body["spec"]:
             self.cluster.api.post(f"{path}/binding", json={"metadata": {"name": key[1]}, "target": {"name": NAME}})
-        elif key not in self.pods:
+        elif body["spec"]["nodeName"] == NAME and key not in self.pods:
             self.pods[key] = pod = Pod(self, body, str(next(self._addresses)))
             for container in pod.containers.values():
                 container.start()

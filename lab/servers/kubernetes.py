@@ -127,7 +127,11 @@ class Kubernetes(Server):
 
     def kubectl(self, *arguments: str | Path, input: str | None = None) -> str:
         """Runs kubectl as the administrator and returns its output. A failure raises with kubectl's message."""
-        command = [tool("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'cache'}"]
+        command: list[str | Path] = [
+            tool("kubectl"),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--cache-dir={self.folder / 'cache'}",
+        ]
         done = subprocess.run([*command, *arguments], input=input, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"kubectl {' '.join(map(str, arguments))}: {done.stderr.strip()}")

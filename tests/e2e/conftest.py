@@ -1,0 +1,30 @@
+"""One site for the package, on which every incident that the selected tests need is played at once."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lab.demo.site import Site
+from tests.e2e.stage import INCIDENTS, Clock, Stage, Verdict
+
+# Every other setting has its default.
+SETTINGS = {"INQUEST_PROOF__WAIT": "60s"}
+
+
+@pytest.fixture(scope="package")
+def played(request):
+    wanted = INCIDENTS.keys() & {name for test in request.session.items for name in test.fixturenames}
+    clock = Clock(len(wanted))
+    with ThreadPoolExecutor(len(wanted)) as threads, Site(SETTINGS) as site:
+        site.operator.start()
+        yield {name: threads.submit(Stage(site, clock, name).play, INCIDENTS[name]) for name in sorted(wanted)}
+
+
+@pytest.fixture(autouse=True)
+def show_verdicts(request, played):
+    """Pytest shows this output when a test fails."""
+    for name in INCIDENTS.keys() & request.fixturenames:
+        result = request.getfixturevalue(name)
+        for verdict in result.values() if isinstance(result, dict) else [result]:
+            if isinstance(verdict, Verdict):
+                print(verdict.text)
