@@ -25,7 +25,8 @@ RUN python3 -m pip install --no-cache-dir --quiet --target /tmp/uv uv \
  && /tmp/uv/bin/uv pip install --no-cache --quiet --compile-bytecode --python /opt/dependencies -r /opt/requirements.txt \
  && rm -r /tmp/uv
 COPY --from=package /opt/inquest /opt/inquest
-ENV PATH=/opt/dependencies/bin:/usr/local/bin:/usr/bin:/bin PYTHONPATH=/opt/inquest PYTHONUNBUFFERED=1 HOME=/tmp
+# kopf asks for the name of the user, who has no entry in /etc/passwd.
+ENV PATH=/opt/dependencies/bin:/usr/local/bin:/usr/bin:/bin PYTHONPATH=/opt/inquest PYTHONUNBUFFERED=1 HOME=/tmp USER=inquest
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "inquest"]
 CMD ["operator"]

@@ -28,6 +28,10 @@
 
 {{- define "inquest.rules.control-plane" }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [kube-controller-manager, kube-scheduler]
+  verbs: [list]
 {{- end }}
 
 {{- define "inquest.rules.node-events" }}
@@ -66,7 +70,7 @@ metadata:
     {{- $grants = concat $grants (list (list "cluster" "") (list "control-plane" "kube-system") (list "node-events" "default")) }}
   {{- end }}
 {{- else }}
-  {{- $grants = concat $grants (list (list "serve" "") (list "cluster" "")) }}
+  {{- $grants = concat $grants (list (list "serve" "") (list "cluster" "") (list "control-plane" "kube-system")) }}
 {{- end }}
 
 {{- range uniq $grants }}
