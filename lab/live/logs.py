@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+import httpx
+
 from lab.live import node
 from lab.servers import Loki
 from lab.servers.loki import Stream
@@ -26,9 +28,13 @@ def loki() -> Iterator[str | None]:
 
     def ship() -> None:
         offsets: dict[Path, int] = {}
+        unsent: list[Stream] = []
         while not stop.wait(1):
-            if streams := list(_new_lines(offsets)):
-                server.write(streams)
+            unsent += _new_lines(offsets)
+            with suppress(RuntimeError, httpx.HTTPError):  # Loki is busy. The lines go with the next batch.
+                if unsent:
+                    server.write(unsent)
+                    unsent.clear()
 
     with server:
         shipper = threading.Thread(target=ship)

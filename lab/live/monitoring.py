@@ -23,9 +23,16 @@ _ARGUMENTS = {
         "--storage.path=/tmp/data",
         "--cluster.listen-address=",
     ],
-    # Enough for ten minutes of eight shops. The memory store searches by reading every trace.
-    "jaeger": ["--collector.zipkin.host-port=:9411", "--memory.max-traces=25000", "--log-level=warn"],
+    "jaeger": [
+        "--collector.zipkin.host-port=:9411",
+        "--collector.num-workers=1",
+        "--collector.queue-size=50000",
+        "--log-level=warn",
+    ],
 }
+# Badger has indexes, as production stores do; the memory store reads every trace for each search.
+# Unless its own tracer is disabled, Jaeger traces its queries too.
+_JAEGER = {"SPAN_STORAGE_TYPE": "badger", "JAEGER_DISABLED": "true"}
 _ALERTMANAGER = f"/api/v1/namespaces/{MONITORING}/services/alertmanager:9093/proxy/api/v2"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PROMETHEUS = {
@@ -108,7 +115,7 @@ def install(api: Api, program: Program, loki: str | None) -> None:
         container, volumes = program(name)
         container |= {
             "args": _ARGUMENTS[name],
-            "env": [{"name": "JAEGER_DISABLED", "value": "true"}],  # Or Jaeger traces its own queries.
+            "env": [{"name": key, "value": value} for key, value in _JAEGER.items()] if name == "jaeger" else [],
             "readinessProbe": {"tcpSocket": {"port": ports[0]}, "periodSeconds": 2},
             "resources": {"requests": {"cpu": "10m"}},
             "volumeMounts": [*container.get("volumeMounts", []), {"name": "config", "mountPath": "/config"}],

@@ -29,7 +29,7 @@ class Collector:
 
     async def run(self, host: str = "0.0.0.0", port: int = PORT) -> None:
         """Serves until cancelled."""
-        async with await web.serve(self._handle, host, port):
+        with web.serve(self._handle, host, port):
             while True:
                 await asyncio.sleep(0.5)
                 if self.batches:

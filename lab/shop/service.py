@@ -94,16 +94,17 @@ class Replica:
     async def run(self, host: str = "0.0.0.0", port: int = PORT, admin_port: int = ADMIN_PORT) -> None:
         """Serves until cancelled."""
         self.log("info", f"{self.name} starting, listening on port {port}")
-        async with await web.serve(self._administer, host, admin_port), asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._listen(host, port))
-            tasks.create_task(self.telemetry.export(self._send_spans))
-            if self.service.collects_garbage:
-                tasks.create_task(self._collect_garbage())
-            if "CONFIG_FILE" in self.env:
-                tasks.create_task(self._reload(Path(self.env["CONFIG_FILE"])))
-            if self.name == LOAD_GENERATOR:
-                for route, rate in TRAFFIC.items():
-                    tasks.create_task(self._generate(route, rate, tasks))
+        with web.serve(self._administer, host, admin_port):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._listen(host, port))
+                tasks.create_task(self.telemetry.export(self._send_spans))
+                if self.service.collects_garbage:
+                    tasks.create_task(self._collect_garbage())
+                if "CONFIG_FILE" in self.env:
+                    tasks.create_task(self._reload(Path(self.env["CONFIG_FILE"])))
+                if self.name == LOAD_GENERATOR:
+                    for route, rate in TRAFFIC.items():
+                        tasks.create_task(self._generate(route, rate, tasks))
 
     async def _administer(self, route: str, _: web.Headers, body: bytes) -> tuple[int, bytes]:
         if route == "POST /control":
@@ -114,12 +115,9 @@ class Replica:
 
     async def _listen(self, host: str, port: int) -> None:
         while True:
-            server = await web.serve(self._handle, host, port)
-            try:
+            with web.serve(self._handle, host, port):
                 while not self._refusing():
                     await asyncio.sleep(1)
-            finally:
-                server.close()
             while self._refusing():
                 await asyncio.sleep(1)
 
@@ -228,7 +226,6 @@ def compute(seconds: float) -> None:
 
 async def main(name: str) -> None:
     replica, loop = Replica(name, {**SHOP, **OUTSIDE}), asyncio.get_running_loop()
-    replica.traffic = float(os.environ.get("TRAFFIC", replica.traffic))
     serving = asyncio.create_task(replica.run())
     loop.add_signal_handler(signal.SIGTERM, loop.call_later, DRAIN + EXPORT_EVERY, serving.cancel)
     with suppress(asyncio.CancelledError):

@@ -1,11 +1,13 @@
-"""The least HTTP that the shop needs. Over a hundred of its processes share two cores, so it imports no library.
+"""The least HTTP that the shop needs. Over a hundred of its processes share two cores, so it works on bare
+sockets, which cost less than asyncio's streams.
 
 Each request has a connection of its own, so that a change to a Service shows on the very next call.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+import socket
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 Headers = Mapping[str, str]
@@ -13,25 +15,39 @@ Handler = Callable[[str, Headers, bytes], Awaitable[tuple[int, bytes]]]
 """Takes a route such as `GET /cart`, the headers in lower case, and the body; gives a status and a body."""
 
 
-async def serve(handler: Handler, host: str, port: int) -> asyncio.Server:
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError):
-            first, headers, body = await _read(reader)
-            status, reply = await handler(first.rsplit(" ", 1)[0], headers, body)
-            writer.write(_message(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", {}, reply))
-        writer.close()
+@contextmanager
+def serve(handler: Handler, host: str, port: int) -> Iterator[None]:
+    loop, answering = asyncio.get_running_loop(), set[asyncio.Task[None]]()
 
-    return await asyncio.start_server(answer, host, port, backlog=256)
+    async def answer(connection: socket.socket) -> None:
+        with connection, suppress(OSError):
+            connection.setblocking(False)
+            first, headers, body = await _read(connection)
+            status, reply = await handler(first.rsplit(" ", 1)[0], headers, body)
+            await loop.sock_sendall(connection, _message(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", {}, reply))
+
+    def accept() -> None:
+        with suppress(OSError):
+            answering.add(task := loop.create_task(answer(listener.accept()[0])))
+            task.add_done_callback(answering.discard)
+
+    with socket.create_server((host, port), backlog=256) as listener:
+        listener.setblocking(False)
+        loop.add_reader(listener, accept)
+        try:
+            yield
+        finally:
+            loop.remove_reader(listener)
 
 
 async def request(host: str, port: int, route: str, headers: Headers, body: bytes = b"") -> int:
     """Sends one request and gives its status. Raises OSError if there is no answer."""
-    reader, writer = await asyncio.open_connection(host, port)
-    try:
-        writer.write(_message(f"{route} HTTP/1.1", {"host": host, **headers}, body))
-        return int((await _read(reader))[0].split()[1])
-    finally:
-        writer.close()
+    loop = asyncio.get_running_loop()
+    with socket.socket() as connection:
+        connection.setblocking(False)
+        await loop.sock_connect(connection, (host, port))
+        await loop.sock_sendall(connection, _message(f"{route} HTTP/1.1", {"host": host, **headers}, body))
+        return int((await _read(connection))[0].split()[1])
 
 
 def _message(first: str, headers: Headers, body: bytes) -> bytes:
@@ -40,10 +56,18 @@ def _message(first: str, headers: Headers, body: bytes) -> bytes:
     return "\r\n".join(lines).encode() + body
 
 
-async def _read(reader: asyncio.StreamReader) -> tuple[str, Headers, bytes]:
-    try:
-        first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().rstrip().split("\r\n")
-        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        return first, headers, await reader.readexactly(int(headers.get("content-length", 0)))
-    except asyncio.IncompleteReadError as error:
-        raise ConnectionResetError from error
+async def _read(connection: socket.socket) -> tuple[str, Headers, bytes]:
+    async def more() -> bytes:
+        if chunk := await asyncio.get_running_loop().sock_recv(connection, 1 << 16):
+            return chunk
+        raise ConnectionResetError
+
+    data = await more()
+    while b"\r\n\r\n" not in data:
+        data += await more()
+    head, _, body = data.partition(b"\r\n\r\n")
+    first, *lines = head.decode().split("\r\n")
+    headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    while len(body) < int(headers.get("content-length", 0)):
+        body += await more()
+    return first, headers, body
