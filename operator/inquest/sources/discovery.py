@@ -215,7 +215,7 @@ class Discovery:
         where = f"{self._namespace} with {cluster.label}={quote(cluster.name)} (cluster.name)" if cluster.name else None
         mend = "Add yours under prometheus.conventions"
         if self._unplaced:
-            mend = f"Its {self._unplaced[0]} name no namespace: add k8s.namespace.name, or set prometheus.namespace"
+            mend = f"Add k8s.namespace.name to its {self._unplaced[0]}, which name none, or set prometheus.namespace"
         return Gap("metrics", f"Prometheus has no request metrics for {where or self._namespace}. {mend}.", unset=True)
 
 
