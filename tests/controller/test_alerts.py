@@ -48,6 +48,9 @@ NODE_EXPORTER = {"job": "node-exporter", "namespace": "monitoring", "pod": "kps-
         ({"namespace": "shop", "job": "kubernetes-service-endpoints", "service": "cart"}, "shop", "cart"),
         ({"namespace": "monitoring", "node": "n1", **KSM_POD}, None, "n1"),
         ({"instance": "10.0.0.7:9100", **NODE_EXPORTER}, None, "10.0.0.7"),
+        ({"namespace": "shop", "job": "cart", "node": "n1"}, "shop", "cart"),
+        ({"namespace": "shop", "job": "otel-collector", "service": "cart"}, "shop", "cart"),
+        ({"node": "n1"}, None, "n1"),
         ({"service": "cart"}, None, "cart"),
     ],
 )

@@ -25,7 +25,9 @@ def test_every_field_is_described_and_every_list_is_bounded():
 
 
 def test_kubectl_explains_a_field(space):
-    assert "the onset is looked for before it" in " ".join(space.kubectl("explain", "investigation.spec.startedAt").split())
+    assert "the onset is looked for before it" in " ".join(
+        space.kubectl("explain", "investigations.spec.startedAt").split()
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ SUBJECT_LABELS = (
     *("horizontalpodautoscaler", "destination_workload", "exported_service", "service_name", "k8s_deployment_name"),
 )
 POD_LABELS = ("exported_pod", "k8s_pod_name", "pod", "pod_name", "kubernetes_pod_name")
+SCRAPE_LABELS = ("job", "service", "pod")
 NAMESPACED_LABELS = ("persistentvolumeclaim", "resourcequota", "poddisruptionbudget")
 EXPORTER = re.compile(
     r"kube-state-metrics|kubelet|cadvisor|node-exporter|blackbox|pushgateway|(otel|opentelemetry)-collector"
@@ -101,22 +102,23 @@ class Alert(Model):
             return next((v for v in values if v and v != "unknown" and not (own and EXPORTER.search(v))), None)
 
         namespace, job = first(*NAMESPACE_LABELS), self.labels.get("job", "")[:MAX_TEXT]
-        exported = EXPORTER.search(job) is not None
-        service = first(*SUBJECT_LABELS) or (None if exported else first("service", own=True))
+        # Jobs such as kubernetes-pods scrape everything, and so name nothing either.
+        exported = job.startswith("kubernetes") or any(EXPORTER.search(first(name) or "") for name in SCRAPE_LABELS)
+        service = first(*SUBJECT_LABELS) or (None if exported else first("service"))
         if service:
             return Target(namespace, _clean(service))
         if "node-exporter" not in job and (pod := first(*POD_LABELS, own=True)):
             return Target(namespace, _clean(POD_SUFFIX.sub("", pod)), pod)
-        if service := first("app", "app_kubernetes_io_name", own=True):
+        if service := first("service", "app", "app_kubernetes_io_name", own=True):
             return Target(namespace, _clean(service))
         if first(*NAMESPACED_LABELS):
             return Target(namespace)
         # An alert about a node carries the exporter's namespace, which has nothing to do with it.
-        if node := first("node", "nodename", "k8s_node_name"):
+        if (exported or not namespace) and (node := first("node", "nodename", "k8s_node_name")):
             return Target(node=_clean(node))
         if "node-exporter" in job or job == "node":
             return Target(node=_clean(re.sub(r":\d+$", "", first("instance") or "")) or None)
-        if exported or job.startswith("kubernetes"):  # such as kubernetes-pods, a job that scrapes everything
+        if exported:
             return Target(namespace)
         return Target(namespace, _clean(job.rpartition("/")[2]) or None)
 

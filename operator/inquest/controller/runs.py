@@ -261,7 +261,7 @@ class Run:
             known.answer = known.summary = known.causes[0].account
             return known
         known.phase, known.reason = Phase.INCONCLUSIVE if waiting else Phase.FAILED, Reason.DEADLINE_EXCEEDED
-        known.answer = "The run reached its deadline."
+        known.answer = f"{known.phase}: {known.reason}"
         why = "fresh data did not come in time" if waiting else "a back end may hang, or the operator was down"
         known.summary = f"Nothing was proven within operator.deadline ({self._limits.deadline:g} s): {why}."
         return known
@@ -289,4 +289,4 @@ def _failure(error: Exception) -> Diagnosis:
         reason, cause = Reason.INVALID_INPUT, f"spec.{problem['loc'][0]}: {problem['msg']}"
     elif isinstance(error, InquestError):
         cause = str(error)
-    return Diagnosis(phase=Phase.FAILED, reason=reason, answer="Inquest could not do its job.", summary=redact(cause))
+    return Diagnosis(phase=Phase.FAILED, reason=reason, answer=f"Failed: {reason}", summary=redact(cause))

@@ -4,6 +4,7 @@ One event loop does all the talking, and worker threads do the investigating.
 """
 
 import asyncio
+import gc
 import logging
 import os
 import socket
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 def operate(settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate) -> None:
     logs.configure(settings.operator.log_level)
     sys.setswitchinterval(SWITCH_INTERVAL)
+    gc.freeze()  # or each full collection stops the webhook to walk through all that the imports made
     asyncio.run(_serve(settings, cluster, own_namespace, investigate))
 
 
@@ -61,7 +63,9 @@ async def _serve(
         return web.Response(text="ok")
 
     app = web.Application(client_max_size=MAX_BODY)
-    app.router.add_post("/{path:alerts/?}", Webhook(settings, Intake(settings, api), own_namespace).handle)
+    webhook = Webhook(settings, Intake(settings, api), own_namespace)
+    for method in ("POST", "PUT"):  # Grafana offers both
+        app.router.add_route(method, "/{path:alerts/?}", webhook.handle)
     app.router.add_get("/healthz", alive)
     app.router.add_get("/readyz", _ready)
     app.router.add_get("/metrics", _metrics)
