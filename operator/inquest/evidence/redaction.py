@@ -8,6 +8,7 @@ stay, because diagnoses are made of them.
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import orjson
@@ -76,7 +77,15 @@ _OBJECT_HINT = rf'{_HINT}|(?i:(?:{_KEY}|"pass|[_.-]key|[_.-]salt)s?(?:[_.-]?(?:\
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
+@cache
+def _hint() -> re.Pattern[str]:
+    return re.compile(_HINT)
+
+
 def redact(text: str) -> str:
+    # Arrow compiles its patterns at each call, which takes longer than Python does to clear a short text.
+    if len(text) < 1000 and not _hint().search(text):
+        return text
     return str(redact_column(pa.array([text.encode(errors="replace")], pa.string()))[0].as_py())
 
 

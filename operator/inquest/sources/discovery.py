@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -76,7 +76,7 @@ class Discovery:
         names = {name for convention in requests for name in _names(convention)}
         names |= {name for pods in conventions.PODS for _, query in pods.queries for name in _METRIC.findall(query)}
         names |= {edges.metric for edges in conventions.EDGES}
-        self._present = self._api.values("__name__", f"{{{one_of('__name__', names)}}}", self._window)
+        self._present = self._existing(names)
 
         binds = [partial(self._requests, each) for each in requests if self._present & set(_names(each))]
         binds += [partial(self._pods, each) for each in conventions.PODS if each.paced_by in self._present]
@@ -100,49 +100,32 @@ class Discovery:
         gaps = [] if any(not feed.by_pod for feed in feeds) else [self._no_requests()]
         return Found(feeds, edges, hidden, gaps, not gaps and all(feed.step for feed in paced))
 
+    def _existing(self, names: Iterable[str], *matchers: str) -> set[str]:
+        return self._api.values("__name__", f"{{{','.join([one_of('__name__', names), *matchers])}}}", self._window)
+
     def _requests(self, convention: Convention) -> list[Feed]:
         histogram = convention.histogram
         choices = [convention.counter] if convention.counter else [f"{histogram}_count", histogram]
-        if not (counter := next((name for name in choices if name in self._present), None)):
-            return []
         feeds = []
-        for matchers, labels, adopted in self._place(counter, convention.namespace_labels, convention):
-            if label := next((name for name in convention.service_labels if name in labels), None):
-                failed = next((each for each in convention.failed if re.split(r"\W", each)[0] in labels), None)
-                queries = self._red(convention, counter, label, failed)
-                feeds.append(Feed(convention.name, matchers, label, False, queries, counter, adopted))
+        for counter in (name for name in choices if name and name in self._present):
+            for matchers, labels, adopted in self._place(counter, convention.namespace_labels, convention):
+                if label := next((name for name in convention.service_labels if name in labels), None):
+                    failed = next((each for each in convention.failed if re.split(r"\W", each)[0] in labels), None)
+                    queries = _red(convention, counter, label, failed, self._existing(_names(convention), matchers))
+                    feeds.append(Feed(convention.name, matchers, label, False, queries, counter, adopted))
         return feeds
 
-    def _red(self, convention: Convention, counter: str, label: str, failed: str | None) -> dict[str, str]:
-        def total(metric: str, matcher: str = "", by: str = "") -> str:
-            return f"sum by ({label}{by}) (rate({metric}{{$in{matcher}}}[$range]))"
-
-        def count(matcher: str = "") -> str:
-            return f"histogram_count({total(counter, matcher)})" if counter == histogram else total(counter, matcher)
-
-        histogram, unit = convention.histogram, "" if convention.unit == 1 else f" * {convention.unit:g}"
-        queries = {"requests": count()}
-        if failed:
-            queries["error_ratio"] = f"({count(f',{failed}')} or 0 * {count()}) / {count()}"
-        if f"{histogram}_count" in self._present:
-            queries["latency_mean"] = f"{total(f'{histogram}_sum')} / {total(f'{histogram}_count')}{unit}"
-            if f"{histogram}_bucket" in self._present:
-                queries["latency_p95"] = f"histogram_quantile(0.95, {total(f'{histogram}_bucket', by=', le')}){unit}"
-        elif histogram in self._present:
-            queries["latency_mean"] = f"histogram_sum({total(histogram)}) / histogram_count({total(histogram)}){unit}"
-            queries["latency_p95"] = f"histogram_quantile(0.95, {total(histogram)}){unit}"
-        return queries
-
     def _pods(self, pods: PodMetrics) -> list[Feed]:
-        queries: dict[str, str] = {}
-        for name, query in pods.queries:
-            if self._present.issuperset(_METRIC.findall(query)):
-                queries.setdefault(name, query)
-        return [
-            Feed(pods.name, matchers, label, True, queries, pods.paced_by)
-            for matchers, labels, _ in self._place(pods.paced_by, list(conventions.POD_LABELS))
-            for label in [name for name in conventions.POD_LABELS.values() if name in labels][:1]
-        ]
+        feeds = []
+        for matchers, labels, _ in self._place(pods.paced_by, list(conventions.POD_LABELS)):
+            present = self._existing(_METRIC.findall(" ".join(query for _, query in pods.queries)), matchers)
+            queries: dict[str, str] = {}
+            for name, query in pods.queries:
+                if present.issuperset(_METRIC.findall(query)):
+                    queries.setdefault(name, query)
+            if label := next((name for name in conventions.POD_LABELS.values() if name in labels), None):
+                feeds.append(Feed(pods.name, matchers, label, True, queries, pods.paced_by))
+        return feeds
 
     def _place(
         self, metric: str, candidates: Sequence[str], convention: Convention | None = None
@@ -160,7 +143,9 @@ class Discovery:
             # OTLP writes service.namespace and service.name into one label.
             for job in [label for label in convention.service_labels if label.endswith("job")]:
                 if job in everywhere:
-                    tries.append(([f"{job}=~{quote(f'{self._namespace}/.+')}", *blank], False))
+                    # Where the job is `exported_job`, a collector was scraped, and `namespace` is its own.
+                    others = [each for each in blank if job == "job" or each != 'namespace=""']
+                    tries.append(([f"{job}=~{quote(f'{self._namespace}/.+')}", *others], False))
             if self._settings.prometheus.namespace in (self._namespace, "*"):
                 tries.append((blank, True))
             elif not blank:
@@ -217,6 +202,27 @@ class Discovery:
         if self._unplaced:
             mend = f"Add k8s.namespace.name to its {self._unplaced[0]}, which name none, or set prometheus.namespace"
         return Gap("metrics", f"Prometheus has no request metrics for {where or self._namespace}. {mend}.", unset=True)
+
+
+def _red(convention: Convention, counter: str, label: str, failed: str | None, present: set[str]) -> dict[str, str]:
+    def total(metric: str, matcher: str = "", by: str = "") -> str:
+        return f"sum by ({label}{by}) (rate({metric}{{$in{matcher}}}[$range]))"
+
+    def count(matcher: str = "") -> str:
+        return f"histogram_count({total(counter, matcher)})" if counter == histogram else total(counter, matcher)
+
+    histogram, unit = convention.histogram, "" if convention.unit == 1 else f" * {convention.unit:g}"
+    queries = {"requests": count()}
+    if failed:
+        queries["error_ratio"] = f"({count(f',{failed}')} or 0 * {count()}) / {count()}"
+    if f"{histogram}_count" in present:
+        queries["latency_mean"] = f"{total(f'{histogram}_sum')} / {total(f'{histogram}_count')}{unit}"
+        if f"{histogram}_bucket" in present:
+            queries["latency_p95"] = f"histogram_quantile(0.95, {total(f'{histogram}_bucket', by=', le')}){unit}"
+    elif histogram in present:
+        queries["latency_mean"] = f"histogram_sum({total(histogram)}) / histogram_count({total(histogram)}){unit}"
+        queries["latency_p95"] = f"histogram_quantile(0.95, {total(histogram)}){unit}"
+    return queries
 
 
 def _names(convention: Convention) -> list[str]:

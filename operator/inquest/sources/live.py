@@ -133,7 +133,7 @@ class LiveSource:
             if table == "metrics" and self.metrics:
                 query = self.metrics.cite(scopes, subject, detail)
                 if not query and detail in self._asked:
-                    _, query = self.metrics.confine(scopes, self._asked[detail], window)
+                    query = self.metrics.confine(scopes, self._asked[detail], window)[1].query
                 if query:
                     return Citation(query, links.graph(self._settings, query, window))
             if table in ("spans", "calls") and backends.traces:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 import pyarrow as pa
-from promql_parser import Matcher, MatchOp
 
 from inquest.errors import SourceError
 from inquest.evidence.redaction import redact_evidence
@@ -21,14 +20,13 @@ from inquest.sources import promql
 from inquest.sources.cache import Cache
 from inquest.sources.conventions import POD_LABELS
 from inquest.sources.discovery import USUAL_INTERVAL, Discovery, Feed, Found
-from inquest.sources.http import Client
+from inquest.sources.http import Client, succeeded
 from inquest.sources.promapi import Answer, Grid, PromApi, Values
 from inquest.sources.scope import Scope, locate, one_of, quote
 
 MAX_POINTS = 2400  # Of one series in one read. A longer window is read at a multiple of the step.
 HISTORY_POINTS = 288  # Every five minutes for a day.
 MAX_AD_HOC_SERIES = 200  # More than a person or a model can compare.
-STALENESS = 300.0  # How far Prometheus looks back for a plain selector.
 _NAMESPACE_LABELS = [*Convention(name="").namespace_labels, "destination_workload_namespace"]
 _SERVICE_LABELS = ["service_name", "destination_workload", "deployment", "workload", "exported_service", "service"]
 
@@ -101,15 +99,18 @@ class Metrics:
         if not (feed := next((feed for feed in found.feeds if "memory" in feed.queries), None)):
             return Evidence()
         step = 60 * math.ceil(max(window.seconds / HISTORY_POINTS, feed.step) / 60)
-        grid, answer = Grid.over(window, step), self._range(feed.query("memory"), window, step)
+        metrics = tuple(metric for metric in ("memory", "memory_of_limit") if metric in feed.queries)
+        answers = succeeded(self._api.client.each(lambda name: self._range(feed.query(name), window, step), metrics))
         # The largest pod's, since a sum would rise and fall with the number of replicas.
-        largest: dict[str, Values] = {}
-        for labels, values in answer.series:
-            service = scope.qualify(scope.names.pod(labels.get(feed.label, "")))
-            largest[service] = np.fmax(largest.get(service, values), values)
-        rows = [Row("memory", values, service) for service, values in largest.items()]
-        covered = Coverage("metrics", f"Prometheus ({feed.name})", window, step=step, lookback=feed.lookback)
-        return _evidence(scope, rows, grid, replace(covered, metrics=("memory",)), answer.warnings)
+        largest: dict[tuple[str, str], Values] = {}
+        for metric, answer in zip(metrics, answers, strict=True):
+            for labels, values in answer.series:
+                key = metric, scope.qualify(scope.names.pod(labels.get(feed.label, "")))
+                largest[key] = np.fmax(largest.get(key, values), values)
+        rows = [Row(metric, values, service) for (metric, service), values in largest.items()]
+        source = f"Prometheus ({feed.name})"
+        covered = Coverage("metrics", source, window, step=step, lookback=feed.lookback, metrics=metrics)
+        return _evidence(scope, rows, Grid.over(window, step), covered, answers[0].warnings)
 
     def query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
         """Anyone's PromQL. It reads the run's namespace, or the linked one that it names."""
@@ -119,22 +120,22 @@ class Metrics:
         except SourceError as error:
             return Evidence(gaps=(Gap("metrics", f"{name}: {error}"),))
 
-    def confine(self, scopes: Sequence[Scope], query: str, window: Window) -> tuple[Scope, str]:
-        named = {m.value for each in promql.selectors(query) for m in each.matchers.matchers if "namespace" in m.name}
+    def confine(self, scopes: Sequence[Scope], query: str, window: Window) -> tuple[Scope, promql.Confined]:
+        named = promql.namespaces(query)
         scope = next((scope for scope in scopes if scope.namespace in named), scopes[0])
         cluster = self._prometheus.settings.cluster
 
-        def matchers(metric: str | None) -> list[Matcher]:
+        def matchers(metric: str | None) -> list[str]:
             labels = self._prometheus.labels(metric, window) if metric else set()
             existing = [label for label in _NAMESPACE_LABELS if label in labels]
-            label = existing[0] if existing else "namespace"
-            chosen = [Matcher(MatchOp.Equal, label, scope.namespace)]
-            if labels and not existing and self._settings.namespace == scope.namespace:
-                chosen = [Matcher(MatchOp.Equal, label, "")]
-            if not labels:  # The labels are unknown, so those that outrank `namespace` must not contradict it.
-                chosen += [Matcher(MatchOp.Re, higher, f"{scope.namespace}|") for higher in _NAMESPACE_LABELS[:2]]
+            chosen = [f"{existing[0] if existing else 'namespace'}={quote(scope.namespace)}"]
+            if not existing:
+                adopted = labels and self._settings.namespace == scope.namespace
+                chosen = ['namespace=""'] if adopted else chosen
+                # Labels that outrank `namespace` must not contradict it.
+                chosen += [f"{higher}=~{quote(f'{scope.namespace}|')}" for higher in _NAMESPACE_LABELS[:2]]
             if cluster.name and (cluster.label in labels or not labels):
-                chosen.append(Matcher(MatchOp.Equal, cluster.label, cluster.name))
+                chosen.append(f"{cluster.label}={quote(cluster.name)}")
             return chosen
 
         return scope, promql.confine(query, matchers)
@@ -156,9 +157,7 @@ class Metrics:
         grid, most = Grid.over(window, step), limit or self._settings.max_series
         if not grid.size:
             return Answer([], [])
-        series, warnings = self._api.range(
-            f"topk({most + 1}, {query})" if not limit or promql.is_vector(query) else query, grid
-        )
+        series, warnings = self._api.range(f"topk({most + 1}, {query})", grid)
         warnings = [f"Prometheus warned that its answer may be partial: {warning}" for warning in warnings]
         if len(series) > most:
             mend = "Aggregate the query" if limit else "Raise prometheus.max_series"
@@ -236,7 +235,8 @@ class Metrics:
         window = self._available(window, found)
         step = min((feed.step for feed in found.feeds), default=USUAL_INTERVAL)
         step *= max(math.ceil(window.seconds / step / MAX_POINTS), 1)
-        answer, rows = self._range(confined, window, step, MAX_AD_HOC_SERIES), []
+        vector = confined.query if confined.vector else f"vector({confined.query})"
+        answer, rows = self._range(vector, window, step, MAX_AD_HOC_SERIES), []
         for labels, values in answer.series:
             pod = next((labels[label] for label in POD_LABELS.values() if label in labels), None)
             called = next((labels[label] for label in (*_SERVICE_LABELS, "app", "job") if label in labels), None)
@@ -245,7 +245,7 @@ class Metrics:
             rows.append(
                 Row(name, values, service, pod, node, orjson.dumps(labels, option=orjson.OPT_SORT_KEYS).decode())
             )
-        lookback = promql.reach(confined) or step
+        lookback = max(confined.reach, step)
         covered = Coverage("metrics", "Prometheus", window, step=step, lookback=lookback, metrics=(name,))
         return redact_evidence(_evidence(scope, rows, Grid.over(window, step), covered, answer.warnings))
 
