@@ -1,5 +1,7 @@
 """One shop in a namespace of its own, and what each step of a scenario does to it."""
 
+import threading
+import time
 from dataclasses import asdict, dataclass
 
 from lab.live import manifests
@@ -10,6 +12,10 @@ from lab.shop.service import ADMIN_PORT
 from lab.shop.switches import SWITCHES, Switch
 from lab.shop.topology import EXTERNAL, LOAD_GENERATOR, PORT, SHOP, address_variable
 
+PACE = 0.8
+"""Seconds between the starts of two pods, over all shops. Many starting at once would slow the running shops."""
+_opening = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Shop:
@@ -19,17 +25,21 @@ class Shop:
     def open(self, scenario: Scenario) -> None:
         """Starts the services, and the traffic once they are ready."""
         api, targets = self.api, {step.act: step.target for step in scenario.steps}
-        api.create(self.namespace, manifests.namespace(self.namespace), manifests.configuration("1.20"))
-        gateway = api.create(BACKSTAGE, *manifests.backstage(self.namespace))[0]["spec"]["clusterIP"]
-        if bystander := targets.get(Act.OLD_CRASH_LOOP):
-            api.create(self.namespace, manifests.crashing(bystander))
-        for names in ([name for name in SHOP if name != LOAD_GENERATOR], [LOAD_GENERATOR]):
-            for name in names:
+        served = [name for name in SHOP if name != LOAD_GENERATOR]
+        with _opening:
+            api.create(self.namespace, manifests.namespace(self.namespace), manifests.configuration("1.20"))
+            gateway = api.create(BACKSTAGE, *manifests.backstage(self.namespace))[0]["spec"]["clusterIP"]
+            if bystander := targets.get(Act.OLD_CRASH_LOOP):
+                api.create(self.namespace, manifests.crashing(bystander))
+            for name in served:
+                time.sleep(PACE)
                 replicas = 3 if name == targets.get(Act.BAD_REPLICA) else 1
                 api.create(
                     self.namespace, *manifests.workload(name, self.namespace, gateway=gateway, replicas=replicas)
                 )
-            api.wait_until_ready(self.namespace, *names)
+        api.wait_until_ready(self.namespace, *served)
+        api.create(self.namespace, *manifests.workload(LOAD_GENERATOR, self.namespace, gateway=gateway))
+        api.wait_until_ready(self.namespace, LOAD_GENERATOR)
 
     def close(self) -> None:
         self.api.request("DELETE", f"/api/v1/namespaces/{self.namespace}")

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -23,9 +22,6 @@ PAGE_AFTER = 30.0
 ALERT_WITHIN = 240.0
 VERDICT_WITHIN = 330.0
 """The verifier may wait for four minutes."""
-
-_opening = threading.Lock()
-"""Shops open one at a time, which spreads the node's heaviest work."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +60,7 @@ class Trials:
 
     def run(self, number: int, name: str) -> Result:
         scenario, shop = SCENARIOS[name], Shop(self.api, f"shop-{number}")
-        with _opening:
-            shop.open(scenario)
+        shop.open(scenario)
         time.sleep(self.baseline)
         self.api.wait_until_ready("inquest", "inquest")
         if scenario.heals_after:
