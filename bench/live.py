@@ -24,6 +24,7 @@ def report(results: Sequence[Result]) -> str:
         "False alarms": _share(sum(bool(result.causes) for result in harmless), len(harmless)),
         "Median from alert to Confirmed": _median([(result.alerted, result.finished) for result in confirmed]),
         "Median from fault to Confirmed": _median([(result.injected, result.finished) for result in confirmed]),
+        "Shops replaced for an alert before the fault": sum(result.disturbed for result in results),
     }
     runs = defaultdict(list)
     for result in results:

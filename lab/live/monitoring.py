@@ -34,7 +34,6 @@ _ARGUMENTS = {
 # Unless its own tracer is disabled, Jaeger traces its queries too.
 _JAEGER = {"SPAN_STORAGE_TYPE": "badger", "JAEGER_DISABLED": "true"}
 _ALERTMANAGER = f"/api/v1/namespaces/{MONITORING}/services/alertmanager:9093/proxy/api/v2"
-_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PROMETHEUS = {
     "global": {"scrape_interval": "5s", "evaluation_interval": "5s"},
     "rule_files": ["alerts.yaml"],
@@ -53,19 +52,13 @@ _PROMETHEUS = {
         {
             "job_name": "cadvisor",
             "scrape_interval": "10s",  # The kubelet measures no more often.
+            "scrape_timeout": "10s",
             "scheme": "https",
-            "tls_config": {"ca_file": f"{_ACCOUNT}/ca.crt"},
-            "authorization": {"credentials_file": f"{_ACCOUNT}/token"},
+            "metrics_path": "/metrics/cadvisor",
+            "tls_config": {"insecure_skip_verify": True},  # A kubelet signs its own certificate.
+            "authorization": {"credentials_file": "/var/run/secrets/kubernetes.io/serviceaccount/token"},
             "kubernetes_sd_configs": [{"role": "node"}],
-            "relabel_configs": [
-                {"target_label": "__address__", "replacement": "kubernetes.default.svc:443"},
-                {"source_labels": ["__meta_kubernetes_node_name"], "target_label": "node"},
-                {
-                    "source_labels": ["node"],
-                    "target_label": "__metrics_path__",
-                    "replacement": "/api/v1/nodes/$1/proxy/metrics/cadvisor",
-                },
-            ],
+            "relabel_configs": [{"source_labels": ["__meta_kubernetes_node_name"], "target_label": "node"}],
         },
     ],
 }
@@ -100,7 +93,7 @@ def install(api: Api, program: Program, loki: str | None) -> None:
             "ClusterRole",
             "prometheus",
             rules=[
-                {"apiGroups": [""], "resources": ["nodes", "nodes/proxy", "pods"], "verbs": ["get", "list", "watch"]}
+                {"apiGroups": [""], "resources": ["nodes", "nodes/metrics", "pods"], "verbs": ["get", "list", "watch"]}
             ],
         ),
         named(

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from inquest.resource.diagnosis import Phase
@@ -19,6 +20,7 @@ from lab.shop.topology import ENTRY
 
 PAGE_AFTER = 30.0
 """Seconds from harmless trouble to the alert about it: about what the rules take for a fault."""
+MAX_DISTURBED = 2
 ALERT_WITHIN = 240.0
 VERDICT_WITHIN = 330.0
 """The verifier may wait for four minutes."""
@@ -34,6 +36,8 @@ class Result:
     fault: str | None
     intensity: float
     injected: float
+    disturbed: int = 0
+    """Shops given up before this one, as an alert fired before anything had been done to them."""
     alerted: float | None = None
     finished: float | None = None
     phase: str = "NoAlert"
@@ -59,10 +63,10 @@ class Trials:
     """The environment in which to record each incident afterwards. None to record nothing."""
 
     def run(self, number: int, name: str) -> Result:
-        scenario, shop = SCENARIOS[name], Shop(self.api, f"shop-{number}")
-        shop.open(scenario)
-        time.sleep(self.baseline)
-        self.api.wait_until_ready("inquest", "inquest")
+        scenario, disturbed = SCENARIOS[name], 0
+        while not (shop := self._healthy_shop(f"shop-{number}{'x' * disturbed}", scenario)):
+            if (disturbed := disturbed + 1) > MAX_DISTURBED:
+                raise RuntimeError("alerts keep firing before the fault. Is the machine too busy for so many shops?")
         if scenario.heals_after:
             # The alert outlasts the fault by its 30 s window, and is held back until the fault has gone.
             monitoring.silence(self.api, shop.namespace, scenario.heals_after + 5)
@@ -80,7 +84,7 @@ class Trials:
         found, finished = self._await_verdict(shop.namespace)
         case, answer = f"{name}-{number}", scenario.answers[0] if scenario.answers else None
         label = (answer.name, answer.faults[0]) if answer else (None, None)
-        result = Result(case, name, *label, self.intensity, injected, **_verdict(found, finished))
+        result = Result(case, name, *label, self.intensity, injected, disturbed, **_verdict(found, finished))
         if found and self.recorder is not None:
             self._record(found[0], self.out / case)
         (self.out / case).mkdir(exist_ok=True)
@@ -90,10 +94,23 @@ class Trials:
         shop.close()
         return result
 
+    def _healthy_shop(self, namespace: str, scenario: Scenario) -> Shop | None:
+        """A shop that has run through its baseline, or None if an overloaded machine made it raise an alert."""
+        shop = Shop(self.api, namespace)
+        shop.open(scenario)
+        time.sleep(self.baseline)
+        self.api.wait_until_ready("inquest", "inquest")
+        if self._investigations(namespace):
+            shop.close()
+            return None
+        return shop
+
+    def _investigations(self, namespace: str) -> list[Object]:
+        listed = self.api.items("inquest.dev/v1alpha1", "Investigation", namespace)
+        return sorted(listed, key=lambda each: each["metadata"]["creationTimestamp"])
+
     def _await_verdict(self, namespace: str) -> tuple[list[Object], float | None]:
-        def investigations() -> list[Object]:
-            listed = self.api.items("inquest.dev/v1alpha1", "Investigation", namespace)
-            return sorted(listed, key=lambda each: each["metadata"]["creationTimestamp"])
+        investigations = partial(self._investigations, namespace)
 
         def ended() -> bool:
             return all(Phase(each.get("status", {}).get("phase", Phase.PENDING)).finished for each in investigations())
@@ -109,7 +126,7 @@ class Trials:
         flags = {"service": "--service", "symptom": "--symptom", "startedAt": "--started-at"}
         question = [f"{flags[key]}={value}" for key, value in investigation["spec"].items()]
         where = [f"--namespace={investigation['metadata']['namespace']}", f"--record={folder}"]
-        command = [sys.executable, "-m", "inquest", "investigate", *where, *question]
+        command = ["nice", "-n19", sys.executable, "-m", "inquest", "investigate", *where, *question]
         done = subprocess.run(command, env=self.recorder, capture_output=True, text=True)
         if not folder.exists():
             print(f"{folder.name} was not recorded: {done.stderr.strip()[-300:]}", file=sys.stderr)
