@@ -96,7 +96,7 @@ class ScriptedModel:
         if reply is HANG or reply is DRIP:
             return self._closing.wait()
         if not isinstance(reply, str) and schema_of(request):
-            reply = json.dumps({"call": dict([reply])})
+            reply = json.dumps({"call": {"action": reply[0], **reply[1]}})
         return self._send(http, 200, getattr(self, f"_{self.protocol}")(reply, f"call_{len(self.requests)}", tokens))
 
     def _openai(self, reply, call, tokens):

@@ -27,7 +27,7 @@ def run(model, script, given=None, **settings):
 
 def offered(request):
     if schema := schema_of(request):
-        return [name for choice in schema["properties"]["call"]["anyOf"] for name in choice["properties"]]
+        return [choice["properties"]["action"]["enum"][0] for choice in schema["properties"]["call"]["anyOf"]]
     return [tool.get("function", tool)["name"] for tool in request["tools"]]
 
 

@@ -178,7 +178,7 @@ class Submit(Action):
         for forecast in self.predictions:
             query = forecast.promql or (promql.get(forecast.detail) if forecast.signal is Signal.METRIC else None)
             if query:
-                require_plain(query)
+                require_plain(forecast.detail, query)
             predictions.append(
                 Prediction(
                     signal=forecast.signal,

@@ -3,10 +3,12 @@
 Any query may be used to look. But a query can also relabel the culprit's errors as a bystander's, rise with the clock,
 or blow noise up by subtracting its mean, and a prediction about such a series would pass. So a prediction's query must
 be a plain measurement: series, their rates and quantiles, aggregates, and ratios of series with the same labels.
+Nor may it take a name such as `error_ratio`, which triage would read as a proof of failures.
 """
 
 import promql_parser as promql
 
+from inquest.analysis.thresholds import gauge
 from inquest.investigator.sql import ActionError
 
 FUNCTIONS = frozenset(
@@ -16,7 +18,9 @@ FUNCTIONS = frozenset(
 AGGREGATES = frozenset({"sum", "avg", "min", "max"})
 
 
-def require_plain(query: str) -> None:
+def require_plain(name: str, query: str) -> None:
+    if gauge(name).family != "other":
+        raise ActionError(f"The name {name} has a fixed meaning. Give the PromQL query another.")
     try:
         tree = promql.parse(query)
     except ValueError as error:

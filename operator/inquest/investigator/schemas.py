@@ -44,20 +44,23 @@ def tools(actions: Sequence[type[Action]]) -> list[Schema]:
 
 
 def response_format(actions: Sequence[type[Action]]) -> Schema:
-    """`{"call": {"sql": {"query": ...}}}`. OpenAI allows a choice only below the root."""
-    choices = [_only(action.action, parameters(action, strict=True)) for action in actions]
-    schema = _only("call", {"anyOf": choices})
+    """`{"call": {"action": "sql", "query": ...}}`. OpenAI allows a choice only below the root."""
+    choices = [
+        _exactly({"action": {"type": "string", "enum": [a.action]}} | parameters(a, strict=True)["properties"])
+        for a in actions
+    ]
+    schema = _exactly({"call": {"anyOf": choices}})
     return {"type": "json_schema", "json_schema": {"name": "call", "strict": True, "schema": schema}}
 
 
-def _only(name: str, schema: Schema) -> Schema:
-    return {"type": "object", "properties": {name: schema}, "required": [name], "additionalProperties": False}
+def _exactly(fields: Schema) -> Schema:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def manual(actions: Sequence[type[Action]]) -> str:
     """The actions in words, because a server that binds its output to a schema need not show it to the model."""
     lines = [f"{a.action}{_outline(parameters(a, strict=True))}: {a.__doc__}" for a in actions]
-    return "\n".join(['Reply with one action as JSON on one line: {"call":{ACTION:{ARGUMENTS}}}', *lines])
+    return "\n".join(['Reply with one action as JSON on one line: {"call":{"action":NAME,ARGUMENTS}}', *lines])
 
 
 def _outline(schema: Schema) -> str:

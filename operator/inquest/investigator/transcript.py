@@ -37,7 +37,8 @@ class Transcript:
         if not self.as_json:
             return [Call(c["name"] or "", c["args"], c["id"]) for c in (*reply.tool_calls, *reply.invalid_tool_calls)]
         try:
-            [(name, arguments)] = json.loads(reply.text)["call"].items()
+            arguments = json.loads(reply.text)["call"]
+            name = str(arguments.pop("action"))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return []
         return [Call(name, arguments)]
