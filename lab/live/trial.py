@@ -15,7 +15,7 @@ from lab.live import monitoring
 from lab.live.api import Api, Object
 from lab.live.shop import Shop
 from lab.servers import wait_for
-from lab.shop.scenarios import SCENARIOS
+from lab.shop.scenarios import SCENARIOS, Scenario
 from lab.shop.topology import ENTRY
 
 PAGE_AFTER = 30.0
