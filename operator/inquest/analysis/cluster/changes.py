@@ -9,7 +9,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from inquest.analysis.cluster.objects import Json, created, dig, each, edited, labels_of, listed, name_of, part, selects
+from inquest.analysis.cluster.objects import (
+    Json,
+    created,
+    dig,
+    each,
+    edited,
+    labels_of,
+    listed,
+    name_of,
+    part,
+    quantity,
+    selects,
+)
 from inquest.analysis.cluster.snapshot import Snapshot, Workload, containers
 from inquest.analysis.findings import Change
 from inquest.faults import Fault
@@ -49,8 +61,24 @@ def revisions(workload: Workload) -> list[Json]:
     return sorted(workload.children, key=_number) if workload.kind != "CronJob" else []
 
 
+def configured(workload: Workload) -> float | None:
+    """When the workload's pods got their present template."""
+    return next((created(revision) for revision in revisions(workload)[-1:]), None) or created(workload.obj)
+
+
 def template_of(revision: Json) -> Json:
     return part(revision, "spec", "template") or part(revision, "data", "spec", "template")
+
+
+def limit_before(workload: Workload, container: Json, resource: str) -> str | None:
+    """The container's limit in the previous revision, if the latest rollout lowered it."""
+    limit = dig(container, "resources", "limits", resource)
+    for revision in revisions(workload)[-2:-1] if limit else ():
+        for earlier in containers(part(template_of(revision), "spec")):
+            before = dig(earlier, "resources", "limits", resource)
+            if earlier.get("name") == container.get("name") and (not before or quantity(before) > quantity(limit)):
+                return str(before or "none")
+    return None
 
 
 def rollouts(snapshot: Snapshot, workload: Workload) -> list[Change]:

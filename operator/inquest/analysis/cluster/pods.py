@@ -6,6 +6,7 @@ the service has other pods that serve.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from inquest.analysis.cluster.changes import revisions
 from inquest.analysis.cluster.objects import condition, created, dig, earliest, when
@@ -20,17 +21,27 @@ FIRST_START = 10.0
 
 
 def pod_findings(survey: Survey, checks: Sequence[PodCheck]) -> Iterator[Finding]:
+    found = list(_explained(survey, checks))
+    sharing = defaultdict(set)
+    for trouble, pods in found:
+        sharing[trouble.fault, trouble.shared].add(pods[0].workload.service)
+    for trouble, pods in found:
+        if trouble.shared and len(sharing[trouble.fault, trouble.shared]) > 1:
+            trouble = replace(trouble, culprit=trouble.shared)
+        since, query = trouble.since or unready_since(pods[0]), survey.kubectl("describe", "pod", pods[0].name)
+        yield harm(survey, pods[0].workload, trouble, since, query, pods)
+
+
+def _explained(survey: Survey, checks: Sequence[PodCheck]) -> Iterator[tuple[Trouble, list[Pod]]]:
     for workload in survey.snapshot.workloads:
         alike = defaultdict(list)
         for pod in workload.pods:
             if pod.active and (not pod.ready or any(status.get("restartCount") for status in pod.statuses)):
                 alike[_looks(survey, pod)].append(pod)
         for pods in alike.values():
-            pod = min(pods, key=lambda pod: (pod.born or 0, pod.name))
-            if trouble := next(filter(None, (check(survey, pod) for check in checks)), None):
-                since = trouble.since or unready_since(pod)
-                query = survey.kubectl("describe", "pod", pod.name)
-                yield harm(survey, workload, trouble, since, query, pods)
+            pods.sort(key=lambda pod: (pod.born or 0, pod.name))
+            if trouble := next(filter(None, (check(survey, pods[0]) for check in checks)), None):
+                yield trouble, pods
 
 
 def harm(

@@ -67,7 +67,7 @@ def _weigh(survey: Survey, finding: Finding) -> Finding:
 
 
 def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:
-    if finding.fault not in _SYMPTOMS or finding.kind != Kind.SERVICE:
+    if finding.kind != Kind.SERVICE:
         return finding
     for name in (finding.name, *sorted(survey.callees.get(finding.name, ()))):
         for cause in harming.get(name, ()):
@@ -83,6 +83,8 @@ def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]])
 
 def _follows(survey: Survey, finding: Finding, cause: Finding, through: str) -> bool:
     """Whether `cause`, which harms the service `through`, accounts for the finding."""
+    if through == finding.name and cause.fault is finding.fault:
+        return cause.name != finding.name
     if finding.fault not in _SYMPTOMS or not cause.outage:
         return False
     if through == finding.name:

@@ -56,6 +56,8 @@ class Trouble:
     settling: bool = False
     culprit: tuple[Kind, str] | None = None
     """If absent, the pod's own service."""
+    shared: tuple[Kind, str] | None = None
+    """The culprit, should another service have the same trouble with it."""
     query: str | None = None
 
 
@@ -75,7 +77,7 @@ class Survey:
         self._telemetry = telemetry
         newest = pc.max(telemetry.logs["time"])
         self._logs_end = min(newest.value / 1e6, self.now) if newest.is_valid else self.now
-        self.complaints = [complaint for complaint in complaints if self.goes_on(complaint.times)]
+        self.complaints = [complaint for complaint in complaints if self.goes_on(complaint.caller, complaint.times)]
         """Only those that go on."""
         self._about, self._by = defaultdict(list), defaultdict(list)
         for complaint in self.complaints:
@@ -96,12 +98,18 @@ class Survey:
     def about(self, *targets: str, errors: Iterable[ClientError] = ClientError) -> list[Complaint]:
         return [c for target in dict.fromkeys(targets) for c in self._about.get(target, ()) if c.error in errors]
 
+    def missed(self, service: str) -> bool:
+        """Whether calls to the service fail, by its callers' logs or spans."""
+        return bool(self.about(service)) or service in self._failing
+
     def by(self, caller: str, *errors: ClientError) -> list[Complaint]:
         return [complaint for complaint in self._by.get(caller, ()) if not errors or complaint.error in errors]
 
-    def goes_on(self, times: Iterable[float | None]) -> bool:
-        """Whether lines with these times last to the end of the logs. Lines without a time may."""
-        return max((time for time in times if time), default=self._logs_end) >= self._logs_end - LOG_LAG
+    def goes_on(self, service: str, times: Iterable[float | None]) -> bool:
+        """Whether the service still logs what it logged at these times. One that crashes does so only now and then."""
+        pods = [pod for workload in self.snapshot.named.get(service, ()) for pod in workload.pods if pod.active]
+        lag = LOG_LAG if all(pod.ready for pod in pods) else RECENT
+        return max((time for time in times if time), default=self._logs_end) >= self._logs_end - lag
 
     def recent(self, time: float | None) -> bool:
         return time is not None and self.now - time <= RECENT
@@ -117,7 +125,7 @@ class Survey:
 
     def last_lines(self, pod: Pod, start: float | None) -> list[str]:
         """What the pod logged from `start` on. Lines that name no pod or no time count as its own."""
-        logs = self._telemetry.logs
+        logs = self._of_ended
         own = pc.equal(logs["pod"], pod.name).fill_null(pc.equal(logs["service"], pod.workload.service))
         logs = logs.select(["time", "line"]).filter(own)
         if start is not None:
@@ -135,6 +143,26 @@ class Survey:
         columns = logs["service"], logs["time"].cast(pa.int64()), pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
         rows = zip(*(column.to_pylist() for column in columns), strict=True)
         return [Line(names[service], time and time / 1e6, text) for service, time, text in rows]
+
+    @cached_property
+    def _failing(self) -> set[str | None]:
+        spans = self._telemetry.spans.select(["time", "peer", "error"])
+        end = pc.max(spans["time"]).value or 0
+        late = pc.greater(spans["time"], pa.scalar(end - round(LOG_LAG * 1e6), TIME))
+        counts = pc.value_counts(spans.filter(pc.and_(late, spans["error"]))["peer"].drop_null()).to_pylist()
+        return {self.directory.resolve(peer["values"]) for peer in counts if peer["counts"] >= MIN_LINES}
+
+    @cached_property
+    def _of_ended(self) -> pa.Table:
+        """The lines of pods in which a container has ended."""
+        pods = [
+            pod
+            for pod in self.snapshot.pods.values()
+            if not pod.ready or any(s.get("restartCount") for s in pod.statuses)
+        ]
+        names = pa.array([name for pod in pods for name in (pod.name, pod.workload.service)], pa.string())
+        logs = self._telemetry.logs
+        return logs.filter(pc.is_in(pc.coalesce(logs["pod"], logs["service"]), names))
 
     @cached_property
     def _present(self) -> pa.Table:

@@ -39,6 +39,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     probes.killed_by_probe,
     crashes.crash_loop,
     probes.never_ready,
+    startup.still_starting,
     crashes.restarted,
 )
 
@@ -52,6 +53,7 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
     admission.full_quotas,
     services.selects_no_pods,
     services.wrong_ports,
+    services.moved_ports,
     services.missing_services,
     clients.wrong_addresses,
     clients.wrong_dns_policy,

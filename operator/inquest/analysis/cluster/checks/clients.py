@@ -1,12 +1,14 @@
 """Workloads that are set up to call the wrong place. They look well, and their callees go quiet."""
 
 import re
-from collections.abc import Iterator
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import lru_cache
 
 from inquest.analysis.cluster.addresses import LOCAL, Address, is_ip
-from inquest.analysis.cluster.changes import mend, revisions
-from inquest.analysis.cluster.objects import created, dig, each, listed
+from inquest.analysis.cluster.changes import configured, mend, revisions
+from inquest.analysis.cluster.checks.services import moved_away, other_ports
+from inquest.analysis.cluster.objects import each, listed
 from inquest.analysis.cluster.snapshot import Workload
 from inquest.analysis.cluster.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey, cite
 from inquest.analysis.findings import ClientError, Complaint, Finding
@@ -25,7 +27,7 @@ def wrong_addresses(survey: Survey) -> Iterator[Finding]:
             why, weight = found
             target = survey.directory.resolve(address.host) or address.host
             heard = [complaint for complaint in survey.by(service) if complaint.target == target]
-            rollout = survey.rollout(address.workload, _configured(address.workload))
+            rollout = survey.rollout(address.workload, configured(address.workload))
             fresh = rollout is not None and address.where.removeprefix("argument ") in rollout.statement
             # An address that is not there may be an optional one, for which the client complains all day.
             if heard and (fresh or weight >= DOUBTFUL):
@@ -60,13 +62,9 @@ def wrong_dns_policy(survey: Survey) -> Iterator[Finding]:
 
 
 def _wrong_port(survey: Survey, address: Address) -> tuple[str, float] | None:
-    name = survey.directory.service_object(address.host)
-    spec = dig(survey.all("Service").get(name or ""), "spec") or {}
-    ports = {port.get("port") for port in each(spec, "ports")}
-    direct = spec.get("clusterIP") == "None" or spec.get("type") == "ExternalName"
-    if not ports or direct or address.port is None or address.port in ports:
+    if not (ports := other_ports(survey, address)) or moved_away(survey, address):
         return None
-    return f"and Service {name} has only port {listed(ports)}", LIKELY
+    return f"and Service {address.host} has only port {listed(ports)}", LIKELY
 
 
 def _wrong_host(survey: Survey, address: Address) -> tuple[str, float] | None:
@@ -74,33 +72,36 @@ def _wrong_host(survey: Survey, address: Address) -> tuple[str, float] | None:
     if survey.directory.service_object(host) or host in survey.snapshot.names.services or host in survey.snapshot.pods:
         return None
     called = {other.host for other in survey.addresses[service]} | {service}
-    stem, words = host.partition(".")[0], re.sub(r"[^a-z0-9]", "", address.where.lower())
-    best, likeness = None, 0.0
-    for name, candidate in survey.all("Service").items():
-        if name in called or address.port not in (None, *(p.get("port") for p in each(candidate, "spec", "ports"))):
-            continue
-        matcher = SequenceMatcher(None, stem, name)
-        ratio = matcher.ratio() if matcher.real_quick_ratio() >= TYPO and matcher.quick_ratio() >= TYPO else 0.0
-        akin = stem.startswith(f"{name}-") or name.startswith(f"{stem}-") or re.sub(r"\W", "", name) in words
-        if (ratio := max(ratio, TYPO * akin)) > likeness:
-            best, likeness = name, ratio
-    elsewhere = "." in host or is_ip(host) or host in LOCAL
-    if best and likeness >= TYPO:
-        # A host outside the namespace cannot be seen from here, and may be as right as its namesake.
-        why = f"not at Service {best}" if elsewhere else f"which matches no Service; {best} comes close"
-        return why, ODDITY * 2 if elsewhere else LIKELY
-    return None if elsewhere else ("which matches no Service", ODDITY / 3)
+    services = survey.all("Service")
+
+    def fitting(names: Iterable[str]) -> list[str]:
+        ports = {name: [port.get("port") for port in each(services.get(name), "spec", "ports")] for name in names}
+        return [
+            name for name in ports if name in services and name not in called and address.port in (None, *ports[name])
+        ]
+
+    # CART_SERVICE_ADDR is named for cart, cart-service or cartservice.
+    words = re.findall(r"[a-z0-9]+", address.where.partition(" ")[2].lower())
+    named = [joint.join(words[:length]) for length in range(1, len(words)) for joint in ("-", "")]
+    if "." in host or is_ip(host) or host in LOCAL:
+        # What is outside the namespace cannot be seen from here, and may be as right as its namesake.
+        namesake = fitting(named if is_ip(host) or host in LOCAL else [host.rpartition(".")[0]])
+        return (f"not at Service {namesake[0]}", 2 * ODDITY) if namesake else None
+    if meant := fitting([*_alike(host, tuple(services)), *named]):
+        return f"which matches no Service; {meant[0]} comes close", LIKELY
+    return "which matches no Service", ODDITY / 3
 
 
-def _configured(workload: Workload) -> float | None:
-    """When the workload's pods got their present template."""
-    return next((created(revision) for revision in revisions(workload)[-1:]), None) or created(workload.obj)
+@lru_cache(maxsize=256)
+def _alike(host: str, names: tuple[str, ...]) -> list[str]:
+    akin = [name for name in names if host.startswith(f"{name}-") or name.startswith(f"{host}-")]
+    return [*get_close_matches(host, names, cutoff=TYPO), *akin]
 
 
 def _finding(
     survey: Survey, workload: Workload, fault: Fault, statement: str, weight: float, heard: list[Complaint]
 ) -> Finding:
-    since = _configured(workload)
+    since = configured(workload)
     rollout = survey.rollout(workload, since)
     step = mend(workload.obj, "Correct it", survey.kubectl("edit", workload.ref))
     return Finding(

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from inquest.analysis.cluster.changes import revisions, template_of
+from inquest.analysis.cluster.changes import limit_before
 from inquest.analysis.cluster.checks import databases
 from inquest.analysis.cluster.checks.startup import said
 from inquest.analysis.cluster.complaints import client_error
-from inquest.analysis.cluster.objects import Json, dig, each, earliest, part, quantity, quote, when
+from inquest.analysis.cluster.objects import Json, dig, each, earliest, part, quote, when
+from inquest.analysis.cluster.pods import FIRST_START, unready_since
 from inquest.analysis.cluster.snapshot import Pod, containers
 from inquest.analysis.cluster.survey import DOUBTFUL, HARM, ODDITY, Survey, Trouble
 from inquest.faults import Fault
@@ -17,6 +18,8 @@ MAX_BACKOFF = 300.0
 """The kubelet waits 10 s before the second restart, and twice as long each time up to this."""
 STABLE = 600.0
 """A run this long resets the kubelet's back-off, so it is no part of a loop."""
+EVENTS_LAST = 3600.0
+"""Past this, Events cannot tell when a loop began, and its restarts must."""
 QUOTED_LINES = 3
 TELLING_LINES = 60
 """How far from the end, stack frames aside, a line may be and still be why the process ended."""
@@ -61,22 +64,27 @@ class Exit:
         return f"container {self.name} of {self.pod.workload}"
 
     def loops(self, now: float) -> bool:
-        """Whether it is down, or has not yet outlived by far the run that ended."""
+        """Whether it is down, or has not yet been ready for much longer than the run that ended."""
         started = when(self.status, "state", "running", "startedAt")
         if dig(self.status, "state", "running") is None:
             return self.restarts > 0 or dig(self.status, "state", "waiting", "reason") == "CrashLoopBackOff"
-        return self.restarts > 1 and now - (started or self.finished or now) < 2 * self.ran + 30
+        trial = 2 * self.ran + 30 if self.status.get("ready") else STABLE
+        return self.restarts > 1 and now - (started or self.finished or now) < trial
 
     def since(self, survey: Survey) -> float | None:
         """When the loop began. A pod is briefly ready at each restart, so its conditions cannot say."""
         if self.ran >= STABLE or self.finished is None:
             return self.finished
-        waits = sum(min(10.0 * 2**n, MAX_BACKOFF) for n in range(min(self.restarts, 6)))
-        reckoned = self.finished - waits - max(self.restarts - 6, 0) * MAX_BACKOFF - (self.restarts + 1) * self.ran
-        born = self.pod.born or reckoned
-        if reckoned - born < (self.finished - born) / 2:
+        earlier = max(self.restarts - 1, 0)
+        waits = sum(10.0 * 2**n for n in range(min(earlier, 5))) + max(earlier - 5, 0) * MAX_BACKOFF
+        born = self.pod.born or 0.0
+        reckoned = max(self.finished - waits - earlier * self.ran, born)
+        if self.finished - born > EVENTS_LAST and reckoned - born < (self.finished - born) / 2:
             return born
-        return earliest(event.first for event in survey.warnings(self.pod, "BackOff")) or reckoned
+        backing_off = earliest(event.first for event in survey.warnings(self.pod, "BackOff"))
+        unready = None if self.pod.ready else unready_since(self.pod)
+        first = min(backing_off or reckoned, self.finished, unready or self.finished)
+        return born if first - born <= 2 * FIRST_START + (2 * self.ran if earlier else 0) else first
 
 
 def exits(pod: Pod) -> Iterator[Exit]:
@@ -98,9 +106,11 @@ def out_of_memory(survey: Survey, pod: Pod) -> Trouble | None:
         evidence = (f"Exit code {killed.end.get('exitCode')} after {killed.ran:.0f} s; {killed.restarts} restarts",)
         # One kill that the pod has recovered from may be anybody's bad luck, and the more so in a sidecar.
         main = killed.name == (containers(pod.spec) or [{}])[0].get("name")
-        lasting = (killed.loops(survey.now) and (main or not pod.ready)) or (main and not pod.ready)
-        cap = (HARM - 0.05 if pod.ready and killed.ran >= STABLE else 1.0) if lasting else DOUBTFUL if main else ODDITY
-        settling = killed.restarts < 2
+        if not (killed.loops(survey.now) and (main or not pod.ready)):
+            cap = DOUBTFUL if main else ODDITY
+        else:
+            cap = HARM - 0.05 if pod.ready and killed.ran >= STABLE else 1.0
+        settling = killed.restarts < 2 and not limit_before(pod.workload, pod.container(killed.name), "memory")
         return Trouble(Fault.OUT_OF_MEMORY, statement, evidence, since=killed.since(survey), cap=cap, settling=settling)
     messages = [] if pod.ready else said(survey, pod, "FailedCreatePodSandBox", "Failed")[:3]
     if message := next((m for m in messages if re.search(r"OOM-killed|memory limit too low", m)), None):
@@ -111,43 +121,39 @@ def out_of_memory(survey: Survey, pod: Pod) -> Trouble | None:
 
 
 def crash_loop(survey: Survey, pod: Pod) -> Trouble | None:
-    if not (end := next((end for end in exits(pod) if end.loops(survey.now) and end.ran < STABLE), None)):
-        end = next((end for end in exits(pod) if end.loops(survey.now) and not end.status.get("ready")), None)
-    if not end:
+    looping = (end for end in exits(pod) if end.loops(survey.now) and (end.ran < STABLE or not end.status.get("ready")))
+    if not (end := next(looping, None)):
         return None
-    lines, since = last_words(survey, end), end.since(survey)
-    code = end.end.get("exitCode")
-    how = f"exits with code {code}" + (f" ({_SIGNALS[code]})" if code in _SIGNALS else "") if end.end else "exits"
-    telling = next((line for line in reversed(lines) if _ERROR.search(line)), lines[-1] if lines else "")
-    fault, why = Fault.CRASH_LOOP, ""
-    if sign := next(((f, w, x) for x in reversed(lines) for f, w, p in _SIGNS if re.search(p, x, re.I)), None):
-        fault, why, telling = sign
-    elif database := databases.misaddressed(survey, pod, lines, since):
-        fault, why = Fault.WRONG_DATABASE_ADDRESS, f"it cannot connect to its database, though {database} is ready"
-        telling = next(filter(client_error, reversed(lines)))
-    if fault is Fault.PORT_CONFLICT:
-        why = _port_holder(end, telling) or why
-    quoted = dict.fromkeys(
-        [telling, *lines[-QUOTED_LINES:]] if telling not in lines[-QUOTED_LINES:] else lines[-QUOTED_LINES:]
-    )
+    lines, since, code = last_words(survey, end), end.since(survey), end.end.get("exitCode")
+    fault, why, telling = _reason(survey, end, lines, since)
+    how = "exits" + (f" with code {code}" if end.end else "") + (f" ({_SIGNALS[code]})" if code in _SIGNALS else "")
+    statement = f"{end.who} {how}" + " again and again" * (end.restarts > 0)
+    statement += (f" because {why}" if why else "") + (f": {quote(telling)}" if telling else "")
+    quoted = lines[-QUOTED_LINES:] if telling in ("", *lines[-QUOTED_LINES:]) else [telling, *lines[-QUOTED_LINES:]]
+    # If it dies for want of a host outside, and nothing changed in it, that host is the likelier culprit.
     outside = any(c.target not in survey.snapshot.names.services for c in survey.by(pod.workload.service))
-    blameless = (
-        outside and fault is Fault.CRASH_LOOP and client_error(telling) and not survey.rollout(pod.workload, since)
-    )
+    blameless = outside and not why and client_error(telling) and not survey.rollout(pod.workload, since)
     return Trouble(
         fault,
-        f"{end.who} {how} again and again"
-        + (f" because {why}" if why else "")
-        + (f": {quote(telling)}" if lines else ""),
-        (
-            f"{end.restarts} restarts; the last run {how} after {end.ran:.0f} s",
-            *(f"Log: {quote(x)}" for x in quoted if x),
-        ),
+        statement,
+        (f"{end.restarts} restarts; the last run {how} after {end.ran:.0f} s", *(f"Log: {quote(x)}" for x in quoted)),
         (f"Read its last run: {survey.kubectl('logs', pod.name, '-c', end.name, '--previous')}",),
         since=since,
         cap=DOUBTFUL if blameless else 1.0,
         settling=end.restarts < 2,
     )
+
+
+def _reason(survey: Survey, end: Exit, lines: list[str], since: float | None) -> tuple[Fault, str, str]:
+    """The fault, its wording if it is more than a crash, and the line that tells most."""
+    for line in reversed(lines):
+        for fault, why, pattern in _SIGNS:
+            if re.search(pattern, line, re.I):
+                return fault, (fault is Fault.PORT_CONFLICT and _port_holder(end, line)) or why, line
+    if database := databases.misaddressed(survey, end.pod, lines, since):
+        why = f"it cannot connect to its database, though {database} is ready"
+        return Fault.WRONG_DATABASE_ADDRESS, why, next(filter(client_error, reversed(lines)))
+    return Fault.CRASH_LOOP, "", next(filter(_ERROR.search, reversed(lines)), lines[-1] if lines else "")
 
 
 def restarted(survey: Survey, pod: Pod) -> Trouble | None:
@@ -163,19 +169,16 @@ def restarted(survey: Survey, pod: Pod) -> Trouble | None:
 
 def last_words(survey: Survey, end: Exit) -> list[str]:
     lines = (end.end.get("message") or "").splitlines() or survey.last_lines(end.pod, when(end.end, "startedAt"))
-    lines = [part for line in lines or survey.last_lines(end.pod, None) for part in line.splitlines()]
+    lines = [piece for line in lines or survey.last_lines(end.pod, None) for piece in line.splitlines()]
     return [line for line in lines if not _FRAME.match(line)][-TELLING_LINES:]
 
 
 def _limit(pod: Pod, name: str | None) -> str:
     limit = dig(pod.container(name), "resources", "limits", "memory")
     if not limit:
-        return "with no limit of its own, so its node ran short"
-    for revision in reversed(revisions(pod.workload)[-2:-1]):
-        for container in containers(part(template_of(revision), "spec")):
-            before = dig(container, "resources", "limits", "memory")
-            if container.get("name") == name and (not before or quantity(before) > quantity(limit)):
-                return f"since a rollout lowered its limit from {before or 'none'} to {limit}"
+        return "though it has no limit of its own"
+    if before := limit_before(pod.workload, pod.container(name), "memory"):
+        return f"since a rollout lowered its limit from {before} to {limit}"
     return f"at its limit of {limit}"
 
 

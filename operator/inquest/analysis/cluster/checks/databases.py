@@ -51,7 +51,7 @@ def refusals(survey: Survey) -> Iterator[Finding]:
         for line in found:
             if wording.search(line.text):
                 heard[line.service].append(line)
-        heard = {name: lines for name, lines in heard.items() if survey.goes_on(line.time for line in lines)}
+        heard = {name: lines for name, lines in heard.items() if survey.goes_on(name, (x.time for x in lines))}
         # Any server logs a bad login now and then; only its clients can tell that it matters.
         own = {n for n in heard if n in servers and fault is not Fault.CREDENTIALS_REJECTED}
         clients: dict[str | None, list[str]] = defaultdict(list)

@@ -1,10 +1,11 @@
 """Probes that fail, held against the ports and protocols that the container really has."""
 
 import re
+from dataclasses import replace
 
-from inquest.analysis.cluster.changes import mend
+from inquest.analysis.cluster.changes import limit_before, mend
 from inquest.analysis.cluster.checks.crashes import exits
-from inquest.analysis.cluster.objects import Json, dig, each, listed, part, quote, when
+from inquest.analysis.cluster.objects import Json, dig, each, listed, part, quantity, quote, when
 from inquest.analysis.cluster.pods import unready_since
 from inquest.analysis.cluster.snapshot import Pod, containers
 from inquest.analysis.cluster.survey import DOUBTFUL, RECENT, Survey, Trouble
@@ -13,6 +14,7 @@ from inquest.faults import Fault
 WARM_UP = 90.0
 """Seconds past its probes' own allowance for which a container that is not listening may just be starting."""
 _HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
+_UNEXPLAINED = (Fault.LIVENESS_PROBE_TOO_EARLY, Fault.LIVENESS_PROBE_FAILING, Fault.READINESS_PROBE_FAILING)
 _NO_LISTENER = re.compile(r"connection refused|failed to connect|dial tcp")
 _SLOW = re.compile(r"(?i)timeout|timed out|deadline exceeded")
 _OTHER_PROTOCOL = re.compile(
@@ -48,7 +50,8 @@ def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
         statement = f"{end.who} is restarted because its {kind} probe {why}"
         evidence = (f"{end.restarts} restarts", *filter(None, [quote(message)]))
         since = end.since(survey)
-        return Trouble(fault, statement, evidence, _steps(survey, pod), since, cap, settling=end.restarts < 2)
+        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), since, cap, settling=end.restarts < 2)
+        return _starved(survey, pod, container, message, trouble)
     return None
 
 
@@ -81,7 +84,9 @@ def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
             settling = False  # It was ready before, so this is no start-up.
         path = dig(probe, "httpGet", "path")
         statement = f"{pod.workload} gets no traffic because its readiness probe{f' on {path}' if path else ''} {why}"
-        return Trouble(fault, statement, (quote(message),) if message else (), _steps(survey, pod), None, cap, settling)
+        evidence = (quote(message),) if message else ()
+        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), None, cap, settling)
+        return _starved(survey, pod, container, message, trouble)
     return None
 
 
@@ -89,6 +94,17 @@ def probe_port(container: Json, probe: Json) -> int | str | None:
     """The port that a probe asks: a number, or a name that the container does not have."""
     port = next((dig(probe, handler, "port") for handler in _HANDLERS if probe.get(handler)), None)
     return next((p.get("containerPort") for p in each(container, "ports") if port and p.get("name") == port), port)
+
+
+def _starved(survey: Survey, pod: Pod, container: Json, message: str, trouble: Trouble) -> Trouble:
+    """A sound probe gets no answer from a container that has just lost most of its CPU."""
+    before, limit = limit_before(pod.workload, container, "cpu"), dig(container, "resources", "limits", "cpu")
+    unanswered = _NO_LISTENER.search(message) or _SLOW.search(message)
+    cut = before and quantity(limit) <= (quantity(before) or 1) / 2 and survey.rollout(pod.workload, pod.born)
+    if not (cut and unanswered and trouble.fault in _UNEXPLAINED):
+        return trouble
+    statement = f"{pod.workload} misses its probes since a rollout cut its CPU limit from {before} to {limit}"
+    return replace(trouble, fault=Fault.CPU_THROTTLED, statement=statement, steps=())
 
 
 def _declared(pod: Pod, name: str | None) -> Json:

@@ -23,6 +23,7 @@ from inquest.analysis.cluster.objects import (
 from inquest.analysis.cluster.snapshot import Pod
 from inquest.analysis.cluster.survey import Survey, Trouble
 from inquest.faults import Fault
+from inquest.resource.hypothesis import Kind
 
 AUTOSCALER_GRACE = 300.0
 """A cluster autoscaler that has asked for a node usually has it within five minutes."""
@@ -58,7 +59,7 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
             return broken
     if fault := _commonest(message, _LATE):
         why, steps = _no_room(pod, fault, wanted, message), ()
-    elif nodes and (found := _no_node(survey, pod, nodes, wanted)):
+    elif nodes and (found := _no_node(survey, pod, nodes)):
         fault, why, steps = found
     else:
         fault = next((fault for reason, fault in _EARLY.items() if re.search(reason, message)), Fault.UNSCHEDULABLE)
@@ -70,7 +71,10 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
         e.reason in ("TriggeredScaleUp", "Nominated") and survey.now - e.last < AUTOSCALER_GRACE for e in events
     )
     statement = f"{pod.workload} cannot be scheduled: {why}"
-    return Trouble(fault, statement, (quote(message),) if message else (), steps, since=pod.born, settling=growing)
+    usable = [name_of(node) for node in wanted if not _reserved(pod, node)]
+    shared = (Kind.NODE, usable[0]) if len(usable) == 1 and fault in _EARLY.values() else None
+    evidence = (quote(message),) if message else ()
+    return Trouble(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
 
 
 def _commonest(message: str, reasons: dict[str, Fault]) -> Fault | None:
@@ -98,14 +102,12 @@ def _no_room(pod: Pod, fault: Fault, nodes: list[Json], message: str) -> str:
     return quote(message).rstrip(".")
 
 
-def _no_node(
-    survey: Survey, pod: Pod, nodes: list[Json], wanted: list[Json]
-) -> tuple[Fault, str, tuple[str, ...]] | None:
+def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
     edit = mend(pod.workload.obj, "Change where the pods may run", survey.kubectl("edit", pod.workload.ref))
     workers = [node for node in nodes if not _reserved(pod, node)] or nodes
-    usable = [node for node in wanted if not _reserved(pod, node)]
-    pinned = len(wanted) < len(nodes)
-    if not (wanted := usable or ([] if pinned and len(workers) < len(nodes) and not _names(pod) else wanted)):
+    if not any(_selected(pod, node) and _affine(pod, node) for node in workers) and not _terms(pod):
+        workers = [node for node in nodes if _selected(pod, node)] or workers  # It asks for the control plane.
+    if not (wanted := [node for node in workers if _selected(pod, node) and _affine(pod, node)]):
         steps = (f"See the nodes' labels: {kubectl('get', 'nodes', '--show-labels')}", edit)
         if not any(_selected(pod, node) for node in workers):
             selector = spell({"matchLabels": pod.spec.get("nodeSelector")})
@@ -126,10 +128,6 @@ def _no_node(
 def _reserved(pod: Pod, node: Json) -> bool:
     """Whether the node is the control plane's, which is closed to ordinary pods by design."""
     return is_control_plane(node) and bool(dig(node, "spec", "unschedulable") or _barring(pod, node))
-
-
-def _names(pod: Pod) -> bool:
-    return "kubernetes.io/hostname" in part(pod.spec, "nodeSelector")
 
 
 def _terms(pod: Pod) -> list[Json]:

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from inquest.analysis.cluster.changes import SAME_WRITE, mend
+from inquest.analysis.cluster.addresses import Address
+from inquest.analysis.cluster.changes import SAME_WRITE, configured, mend
 from inquest.analysis.cluster.checks.admission import quota_trouble, usage
 from inquest.analysis.cluster.checks.probes import probe_port
 from inquest.analysis.cluster.objects import (
@@ -41,7 +42,7 @@ def selects_no_pods(survey: Survey) -> Iterator[Finding]:
         meant = [workload for workload in snapshot.named.get(called, ()) if workload.ready]
         # A Service that is one of several ways to a workload, such as its canary, may well stand empty.
         spare = called != name and any(snapshot.backends.get(called, ()))
-        if survey.about(called) or (meant and not spare):
+        if survey.missed(called) or (meant and not spare):
             weight = OUTAGE
         else:
             weight = DOUBTFUL if survey.callers.get(called) and survey.recent(_changed(survey, name)) else ODDITY / 3
@@ -61,22 +62,42 @@ def wrong_ports(survey: Survey) -> Iterator[Finding]:
         pods = list({pod.labels.get("pod-template-hash", pod.workload.name): pod for pod in pods}.values())
         ports = each(service, "spec", "ports")
         verdicts = [[_misfit(port, ports, pod) for pod in pods] for port in ports]
-        heard = bool(survey.about(survey.snapshot.called(name)))
-        used = (
-            {a.port for addresses in survey.addresses.values() for a in addresses if a.host == name}
-            if any(map(any, verdicts))
-            else set()
-        )
+        if not any(map(any, verdicts)):
+            continue
+        used = {address.port for address in survey.directory.configured if address.host == name}
         for index, (port, found) in enumerate(zip(ports, verdicts, strict=True)):
             if not found or not all(found) or not (misfit := found[0]):
                 continue
             fault, why, weight, field, right = misfit
             if not all(map(all, verdicts)) and port.get("port") not in used:
                 weight = ODDITY  # A spare port, such as one for metrics.
-            elif heard:
+            elif survey.missed(survey.snapshot.called(name)):
                 weight = OUTAGE
             steps = [_patch(survey, name, f"Correct {field}", f"/spec/ports/{index}/{field}", right)] if right else []
             yield _finding(survey, name, fault, f"Service {name} {why}", weight, [], steps)
+
+
+def moved_ports(survey: Survey) -> Iterator[Finding]:
+    for address in survey.directory.configured:
+        if (ports := other_ports(survey, address)) and moved_away(survey, address):
+            name = survey.directory.service_object(address.host) or address.host
+            statement = f"Service {name} now has port {listed(ports)}, and {address.workload} still calls {address}"
+            weight = OUTAGE if survey.missed(survey.snapshot.called(name)) else DOUBTFUL
+            yield _finding(survey, name, Fault.WRONG_TARGET_PORT, statement, weight, [], [])
+
+
+def other_ports(survey: Survey, address: Address) -> set[int]:
+    """The ports of the Service at the address, if the address's own is not among them."""
+    spec = part(survey.all("Service").get(survey.directory.service_object(address.host) or ""), "spec")
+    ports = {port.get("port") for port in each(spec, "ports")}
+    direct = spec.get("clusterIP") == "None" or spec.get("type") == "ExternalName"
+    return set() if direct or address.port is None or address.port in ports else ports
+
+
+def moved_away(survey: Survey, address: Address) -> bool:
+    """Whether the Service was edited after its caller got the address."""
+    service = survey.all("Service").get(survey.directory.service_object(address.host) or "", {})
+    return (edited(service) or 0) > max(configured(address.workload) or 0, created(service) or 0) + SAME_WRITE
 
 
 def missing_services(survey: Survey) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import re
 
 from inquest.analysis.cluster.objects import Json, dig, each, listed, quote
 from inquest.analysis.cluster.snapshot import Pod
-from inquest.analysis.cluster.survey import Survey, Trouble
+from inquest.analysis.cluster.survey import DOUBTFUL, Survey, Trouble
 from inquest.faults import Fault
 
 PATIENCE = 60.0
@@ -99,6 +99,19 @@ def cannot_start(survey: Survey, pod: Pod) -> Trouble | None:
         Fault.PERMISSION_DENIED if denied else Fault.CONTAINER_CANNOT_START,
         f"{pod.workload} cannot start: {quote(messages[0])}",
         settling=not (failed or waiting(pod, *_FAILING)) and survey.now - (pod.born or 0) < PATIENCE,
+    )
+
+
+def still_starting(survey: Survey, pod: Pod) -> Trouble | None:
+    """Nothing says why, so it is only a place to look. An init container is often waiting for something else."""
+    waited = survey.now - (pod.born or survey.now)
+    if pod.phase != "Pending" or not pod.node or waited < 5 * PATIENCE:
+        return None
+    inits = each(pod.obj, "status", "initContainerStatuses")
+    busy = next((s.get("name") for s in inits if dig(s, "state", "running") is not None and not s.get("ready")), None)
+    where = f"init container {busy} has not finished" if busy else "its containers have not been created"
+    return Trouble(
+        Fault.CONTAINER_CANNOT_START, f"{pod.workload} is not up after {waited:.0f} s: {where}", cap=DOUBTFUL
     )
 
 

@@ -18,10 +18,11 @@ def scaled_to_zero(survey: Survey) -> Iterator[Finding]:
     for name, workloads in survey.snapshot.named.items():
         if any(workload.desired != 0 or workload.kind == "DaemonSet" for workload in workloads):
             continue
-        workload, heard, callers = workloads[0], survey.about(name), survey.callers.get(name, set())
+        workload, heard, callers = workloads[0], survey.missed(name), survey.callers.get(name, set())
         scaled = [change.time for change in scalings(survey.snapshot, workload)]
-        since = scaled[-1] if scaled else edited(workload.obj)
-        young = survey.now - (since or created(workload.obj) or 0) < PARKED
+        untouched = (dig(workload.obj, "metadata", "generation") or 1) == 1
+        since = scaled[-1] if scaled else None if untouched else edited(workload.obj)
+        young = survey.now - (since or 0) < PARKED
         # KEDA and Knative scale to zero as a matter of course.
         managers = [str(write.get("manager")) for write in each(workload.obj, "metadata", "managedFields")]
         automatic = owner(workload.obj) or any("keda" in manager for manager in managers)
@@ -35,7 +36,7 @@ def scaled_to_zero(survey: Survey) -> Iterator[Finding]:
             f"{workload} is scaled to zero" + (f", and {listed(callers)} must call it" if callers else ""),
             survey.kubectl("get", workload.ref),
             frozenset({name}),
-            (OUTAGE if heard else LIKELY if callers and since else DOUBTFUL) if young else DOUBTFUL,
+            (OUTAGE if heard else LIKELY if callers and scaled else DOUBTFUL) if young else DOUBTFUL,
             since,
             next_steps=(step,),
         )
