@@ -48,7 +48,12 @@ def hostile(quiet):
     investigation, exhibits = quiet
     check = dict.fromkeys(("claim", "observed", "threshold", "window", "query"), HOSTILE) | {"passed": True}
     checks = [check | {"url": "javascript:alert(1)"}, check | {"url": f"https://jaeger.example/?q={HOSTILE}"}]
-    blamed = {"name": HOSTILE, "account": f"{HOSTILE}.", "nextSteps": [f"Run `{HOSTILE}`"], "checks": checks}
+    blamed = {
+        "name": HOSTILE,
+        "account": f"{HOSTILE}.",
+        "nextSteps": [f"Run {HOSTILE}: kubectl {HOSTILE}"],
+        "checks": checks,
+    }
     stored = investigation.wire()
     stored["metadata"]["name"], stored["spec"]["symptom"] = HOSTILE, f"{HOSTILE} password=hunter2"
     status = stored["status"]
@@ -57,14 +62,14 @@ def hostile(quiet):
     status["work"]["model"] = {"name": HOSTILE, "queries": [HOSTILE], "stopped": HOSTILE}
     status["causes"][0] |= blamed | {"chain": HOSTILE, "evidence": [HOSTILE], "path": [HOSTILE, "cart"]}
     status["suspects"][0] |= blamed
-    charts = [replace(exhibits.charts[0], subject=HOSTILE, title=HOSTILE)]
+    charts = [replace(exhibits.charts[0], title=HOSTILE)]
     templates = [Template(HOSTILE, HOSTILE, "appeared", 0, 1)]
     return Investigation.model_validate(stored), replace(exhibits, charts=charts, templates=templates)
 
 
 def test_the_exhibits_show_the_silence_the_complaint_and_the_chronic_errors(quiet):
     _, exhibits = quiet
-    [requests] = [chart for chart in exhibits.charts if (chart.subject, chart.title) == ("inventory", "requests")]
+    [requests] = [chart for chart in exhibits.charts if chart.key == ("metric", "inventory", "requests")]
     before, fresh = requests.value[requests.time < exhibits.onset], requests.value[requests.time > exhibits.cut]
     assert requests.band.low < before.min() <= before.max() < requests.band.high
     assert len(fresh) > 3

@@ -1,47 +1,27 @@
 """A series with its forecast band. Coordinates are in per cent, so a chart fits any width and text keeps its size."""
 
 import math
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from inquest.analysis import phrases, thresholds
 from inquest.analysis.forecast import Band
-from inquest.analysis.measures.series import Floats
+from inquest.analysis.measures.series import Floats, Key
 from inquest.evidence.tables import Window
 
+FEW = 20  # Samples that a chart has room to mark one by one.
 _BARS = "▁▂▃▄▅▆▇█"
 _TICKS = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
-_UNITS = {
-    r"requests": "/s",
-    r"error_ratio|cpu_of_limit|cpu_throttled|memory_of_limit": "%",
-    r"(client_)?latency_\w+": "s",
-    r"cpu": " cores",
-    r"memory": "B",
-}
-
-
-def unit_of(metric: str) -> str:
-    return next((unit for pattern, unit in _UNITS.items() if re.fullmatch(pattern, metric)), "")
-
-
-def amount(value: float, unit: str) -> str:
-    if unit == "%":
-        value *= 100
-    elif unit == "s":
-        value, unit = (value * 1000, " ms") if abs(value) < 1 else (value, " s")
-    elif unit == "B":
-        value, unit = (value / 2**30, " GiB") if abs(value) >= 2**30 else (value / 2**20, " MiB")
-    return (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.{3 if abs(value) >= 10 else 2}g}") + unit
 
 
 @dataclass(frozen=True)
 class Chart:
-    subject: str
+    key: Key
     title: str
-    unit: str
     time: Floats
     value: Floats
     band: Band
@@ -51,13 +31,16 @@ class Chart:
 
     @property
     def change(self) -> str:
-        return f"{amount(self.band.usual, self.unit)} → {amount(self.observed, self.unit)}"
+        return f"{self.amount(self.band.usual)} → {self.amount(self.observed)}"
 
-    @property
+    def amount(self, value: float) -> str:
+        return phrases.amount(self.key, value)
+
+    @cached_property
     def scale(self) -> tuple[float, float]:
         """From zero, so that a change looks as large as it is, to a round number."""
         top = float(max(self.value.max(), min(self.band.high, 2 * self.band.usual))) or 1.0
-        unit = 2**20 if self.unit == "B" else 1
+        unit = thresholds.MIB if self.key.detail == "memory" else 1
         power = unit * 10 ** math.floor(math.log10(abs(top) / unit))
         top = next(step * power for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * power >= top * 0.9999)
         return min(float(self.value.min()), 0.0), top
@@ -71,10 +54,16 @@ class Chart:
 
     def line(self) -> str:
         """An SVG path that breaks where samples are missing. A lone sample is a dot."""
-        pauses = np.diff(self.time)
-        breaks = [0, *(np.flatnonzero(pauses > 3.5 * np.median(pauses)) + 1 if len(pauses) else ()), len(self.time)]
-        points = [f"{self.x(time)} {self.y(value)}" for time, value in zip(self.time, self.value, strict=True)]
+        pauses, points = np.diff(self.time), self._points()
+        breaks = [0, *(np.flatnonzero(pauses > 3.5 * np.median(pauses)) + 1 if len(pauses) else ()), len(points)]
         return "".join("M" + "L".join(points[start:end]) + "h0" for start, end in pairwise(breaks))
+
+    def dots(self) -> str:
+        """Where samples are few, each is marked, so that the line between them does not pass for data."""
+        return "".join(f"M{point}h0" for point in self._points()) if len(self.time) <= FEW else ""
+
+    def _points(self) -> list[str]:
+        return [f"{self.x(time)} {self.y(value)}" for time, value in zip(self.time, self.value, strict=True)]
 
     def ticks(self) -> list[tuple[float, str]]:
         step = next(

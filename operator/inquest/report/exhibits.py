@@ -3,6 +3,8 @@
 They come from the investigator's own measures and baseline, so the bands are the ones that it judged by.
 """
 
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,33 +13,27 @@ from itertools import pairwise
 import numpy as np
 
 from inquest.agent.case import Case
-from inquest.analysis import thresholds
+from inquest.analysis import phrases, thresholds
 from inquest.analysis.detect import Comparison, Shift, looks_back
 from inquest.analysis.forecast import Band, band
 from inquest.analysis.measures import Measures
 from inquest.analysis.measures.logs import is_error
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Floats, Key, Series
+from inquest.analysis.triage import clues
 from inquest.evidence.tables import Window
 from inquest.proof.heldback import HeldBack
-from inquest.report.charts import Chart, unit_of
+from inquest.report.charts import Chart
 from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.hypothesis import Signal
 
 MOST_CHARTS, MOST_TEMPLATES = 6, 8  # Two rows of charts, and as many lines as a reader will compare.
+LONGEST_TITLE = 120  # Three lines above a chart.
 MOST_POINTS = 300  # A point for each pixel of a chart's width.
-BUCKETS, LEAST_IN_BUCKET = 60, 6  # Spans are shown in this many steps, or fewer where one would hold so few.
+BUCKETS, LEAST_IN_BUCKET = 60, 4  # Spans are shown in this many steps, or fewer where one would hold so few.
 
 _WORDS = (Signal.LOG, Signal.COMPLAINT)
-_TITLES = {
-    Signal.ERRORS: ("requests that fail in its own code", "%"),
-    Signal.UNANSWERED: ("calls that get no answer", "%"),
-    Signal.STEP: ("requests that take the step", "%"),
-    Signal.OWN_TIME: ("own time, p90", "s"),
-    Signal.TRANSIT_TIME: ("time in transit, p90", "s"),
-    Signal.COMPLAINT: ("callers' complaints", "/min"),
-    Signal.LOG: ("log lines", "/min"),
-}
+_DURATIONS = (Signal.OWN_TIME, Signal.TRANSIT_TIME)
 
 
 @dataclass(frozen=True)
@@ -72,12 +68,13 @@ def gather(case: Case, diagnosis: Diagnosis) -> Exhibits:
     widened = case.diagnosis.work.cycle > 0
     shifts = comparison.survey(looks_back(incident), thresholds.detection()) if widened else case.shifts
     rank = {name: place for place, name in enumerate(named)}
-    shifts = sorted(shifts, key=lambda shift: (rank.get(shift.key.subject, len(rank)), -_weight(shift)))
+    shifts = sorted(shifts, key=lambda shift: (rank.get(shift.key.subject, len(rank)), -_weight(shift, causes)))
 
     lead_in = max(1.5 * (held.whole.end - incident.start), 12 * case.measures.metrics.step)
     first = min((series.time[0] for series in case.measures.series.values() if len(series)), default=incident.start)
     window = Window(max(first - 1, incident.start - lead_in), held.whole.end)
-    telling = _telling(shifts, causes or named[:2], named) or _steady(comparison, incident, named)
+    meaningful = [*_tested(case, held, diagnosis, named), *(shift for shift in shifts if _weight(shift, causes) > 0)]
+    telling = _telling(meaningful, causes or named[:2], named) or _steady(comparison, incident, named)
     gaps = {gap.message for each in (case.measures, held.measures) for gap in each.evidence.gaps if case.source.live}
     return Exhibits(
         calls=case.scene.graph.edges,
@@ -89,12 +86,25 @@ def gather(case: Case, diagnosis: Diagnosis) -> Exhibits:
     )
 
 
-def _weight(shift: Shift) -> float:
-    """Spans say most about where trouble starts, and log lines have a table of their own."""
-    signal, _, detail = shift.key
-    return shift.strength * (
-        thresholds.gauge(detail).weight if signal is Signal.METRIC else 0.5 if signal in _WORDS else 2
-    )
+def _weight(shift: Shift, causes: list[str]) -> float:
+    """A victim's own series say little, so what its callers feel comes first. Logs have a table of their own."""
+    signal, subject, detail = shift.key
+    if signal is Signal.METRIC and subject not in causes:
+        family = thresholds.gauge(detail).family
+        if family in ("errors", "latency", "network", "other"):
+            return 100 + shift.strength if family in ("errors", "latency") else 0
+    return clues.weight(shift) * (0.3 if signal in _WORDS else 1)
+
+
+def _tested(case: Case, held: HeldBack, diagnosis: Diagnosis, named: list[str]) -> list[Shift]:
+    """The series behind the checks of the causes, or of the best suspect. Some moved only after the cut."""
+    past = case.scene.comparison
+    claims = "\n".join(check.claim for blamed in diagnosis.causes or diagnosis.suspects[:1] for check in blamed.checks)
+    keys = [key for key in held.measures.series if key.subject in named and phrases.measure(key) in claims]
+    keys = [key for key in keys if re.search(re.escape(phrases.measure(key)) + r"(?![\w-])", claims)]
+    fresh = Comparison(past.past, past.baseline, held.measures, past.ramps)
+    shifts = (fresh.compare(key, rises, held.window, thresholds.detection()) for key in keys for rises in (True, False))
+    return [shift for shift in shifts if shift and shift.holds]
 
 
 def _telling(shifts: list[Shift], culprits: list[str], named: list[str]) -> list[Shift]:
@@ -129,22 +139,17 @@ def _chart(case: Case, fresh: Measures, shift: Shift, window: Window) -> Chart |
         before = Metrics(case.past.history(window).metrics).series.get(key, before)
     series = Series(np.append(before.time, after.time), np.append(before.value, after.value)).during(window)
     if key.signal is Signal.METRIC:
-        title, unit = key.detail.replace("_", " "), unit_of(key.detail)
         low, usual, high = band(key.detail, comparison.before(key).value, thresholds.detection())
-        forecast = Band(max(low, min(usual, 0.0)) if usual >= 0 else low, usual, high)
-        stride = len(series) // MOST_POINTS + 1
+        low, stride = max(low, 0.0) if usual >= 0 else low, len(series) // MOST_POINTS + 1
         time, value = series.time[::stride], series.value[::stride]
     else:
-        title, unit = _TITLES[key.signal]
-        title += f": {key.detail[:80]}" if key.detail else ""
-        ceiling = 1.0 if unit == "%" else 2 * shift.usual
-        forecast = (
-            Band(0.0, shift.usual, shift.threshold) if shift.rises else Band(shift.threshold, shift.usual, ceiling)
-        )
-        time, value = (
-            _rates((comparison.past, fresh), key, series, window) if unit == "/min" else _steps(series, unit, window)
-        )
-    return Chart(key.subject, title, unit, time, value, forecast, shift.observed, window) if len(time) else None
+        usual, ceiling = shift.usual, 2 * shift.usual if key.signal in _WORDS else 1.0
+        low, high = (0.0, shift.threshold) if shift.rises else (shift.threshold, ceiling)
+        measured = (comparison.past, fresh)
+        time, value = _rates(measured, key, series, window) if key.signal in _WORDS else _steps(key, series, window)
+    title = textwrap.shorten(phrases.measure(key), LONGEST_TITLE, placeholder="…")
+    title += " (p90)" if key.signal in _DURATIONS else ""
+    return Chart(key, title, time, value, Band(low, usual, high), shift.observed, window) if len(time) else None
 
 
 def _rates(measured: Sequence[Measures], key: Key, series: Series, window: Window) -> tuple[Floats, Floats]:
@@ -156,12 +161,16 @@ def _rates(measured: Sequence[Measures], key: Key, series: Series, window: Windo
     return ((edges[:-1] + edges[1:]) / 2)[known], 60 * counts[known] / seen[known]
 
 
-def _steps(series: Series, unit: str, window: Window) -> tuple[Floats, Floats]:
+def _steps(key: Key, series: Series, window: Window) -> tuple[Floats, Floats]:
     if not len(series):
         return series.time, series.value
-    width = max(window.seconds / BUCKETS, LEAST_IN_BUCKET * float(np.ptp(series.time)) / len(series))
+    width = max(
+        window.seconds / BUCKETS, LEAST_IN_BUCKET * float(np.median(np.diff(series.time, prepend=series.time[0])))
+    )
     starts = np.flatnonzero(np.diff(series.time // width)) + 1
-    values = [part.mean() if unit == "%" else np.quantile(part, 0.9) for part in np.split(series.value, starts)]
+    values = [
+        np.quantile(part, 0.9) if key.signal in _DURATIONS else part.mean() for part in np.split(series.value, starts)
+    ]
     return np.array([part.mean() for part in np.split(series.time, starts)]), np.array(values)
 
 

@@ -8,7 +8,6 @@ import jinja2
 from markupsafe import Markup
 
 from inquest.report import text
-from inquest.report.charts import amount
 from inquest.report.exhibits import Exhibits
 from inquest.report.story import Story
 from inquest.resource.investigation import Investigation
@@ -34,7 +33,7 @@ def _rendered(template: str, escape: Callable[[str], str], investigation: Invest
     )
     environment.tests["web_address"] = lambda url: bool(url and re.match(r"https?://", url))
     environment.filters |= {
-        "amount": amount,
+        "rate": lambda lines: f"{lines:,.0f}" if lines >= 10 else f"{lines:.2g}",
         "cost": text.cost,
         "pieces": text.pieces,
         "verbatim": Markup,

@@ -9,8 +9,8 @@ from inquest.report.exhibits import Exhibits
 from inquest.resource.investigation import Investigation
 
 LONGEST_HEADLINE = 120  # Two lines. A longer summary stands under the short answer.
-MOST_DRAWN = 18  # A graph of more services shrinks below a legible size.
-MOST_BESIDE = 2  # On a phone: the way to the symptom, and this many services more.
+MOST_DRAWN, MOST_ON_A_PHONE = 18, 6  # More services hide the way among their calls.
+WIDE, NARROW = 1200, 340  # Pixels. A wider graph would shrink its labels below a legible size.
 
 
 class Story:
@@ -23,8 +23,9 @@ class Story:
         work = status.work
         self._day = (spec.started_at or work.cut or work.onset or datetime.now(UTC)).date()
 
+        service, symptom = spec.service or "", redact(spec.symptom or "")
         facts = {
-            "Symptom": ": ".join(filter(None, (spec.service, spec.symptom and redact(spec.symptom)))),
+            "Symptom": symptom if service in symptom else f"{service}: {symptom}".removesuffix(": "),
             "Onset": work.onset and f"{work.onset:%Y-%m-%d %H:%M:%S} UTC",
             "Noticed": spec.started_at and self.clock(spec.started_at, dated=not work.onset),
             "Held back from": work.cut and self.clock(work.cut),
@@ -56,16 +57,19 @@ class Story:
         for name, role in roles:
             if name and name in services:
                 self.roles.setdefault(name, role)
-        self.undrawn = len(services) - len(self.shown(narrow=False))
+        if self.calls:
+            self.wide = self._drawing(MOST_DRAWN, WIDE, downward=False)
+            self.narrow = self._drawing(MOST_ON_A_PHONE, NARROW, downward=True)
+            self.undrawn = len(services) - len(self.wide.nodes)
 
-    def shown(self, *, narrow: bool) -> list[str]:
-        on_the_way = sum(role != "suspect" for role in self.roles.values())
-        most = max(on_the_way, 3) + MOST_BESIDE if narrow else max(on_the_way, MOST_DRAWN)
-        return callgraph.nearest(self.calls, list(self.roles), most)
-
-    def drawing(self, *, narrow: bool) -> callgraph.Drawing:
-        roles = {name: self.roles.get(name, "") for name in self.shown(narrow=narrow)}
-        return callgraph.draw(roles, self.calls, self.hot, downward=narrow)
+    def _drawing(self, most: int, width: float, *, downward: bool) -> callgraph.Drawing:
+        """The way to the symptom, with as many of the nearest services as fit."""
+        on_the_way = max(sum(role != "suspect" for role in self.roles.values()), 2)
+        for count in range(max(most, on_the_way), on_the_way - 1, -1):
+            roles = {name: self.roles.get(name, "") for name in callgraph.nearest(self.calls, list(self.roles), count)}
+            if (drawing := callgraph.draw(roles, self.calls, self.hot, downward=downward)).width <= width:
+                break
+        return drawing
 
     def clock(self, time: datetime, *, dated: bool = False) -> str:
         """The date is left out on the incident's own day."""

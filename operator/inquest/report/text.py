@@ -12,6 +12,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes links of bare addresses and mentions of @names, whatever is escaped, but not inside code.
 _LINKED = re.compile(r"://|www\.|@")
+_COMMAND = re.compile(r"(?:^|(?<=:) )(?=(?:kubectl|helm|git|flux|argocd|docker|systemctl|tc|inquest) )")
 
 
 def inert(text: str) -> str:
@@ -32,9 +33,10 @@ def code(text: str) -> str:
     return f"{fence}{pad}{inert(text)}{pad}{fence}" if text else ""
 
 
-def pieces(step: str) -> list[tuple[str, bool]]:
-    """A next step's prose and its commands, which stand between backticks; each with whether it is a command."""
-    return [(piece, bool(place % 2)) for place, piece in enumerate(re.split("`([^`]+)`", step)) if piece]
+def pieces(step: str) -> tuple[str, str]:
+    """A next step's prose, and the command after its colon if it has one."""
+    prose, *command = _COMMAND.split(step, maxsplit=1)
+    return prose, "".join(command)
 
 
 def name(investigation: "Investigation") -> str:
