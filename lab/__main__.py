@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from lab.live import images, node, platforms
+from lab.live import node, platforms
 from lab.live.trial import Trials
 from lab.shop.scenarios import SCENARIOS
 
@@ -44,9 +44,8 @@ def main(
     if not kind and not node.inside():
         if sys.platform != "linux" or os.geteuid():
             raise click.UsageError("The lab's node needs root on Linux. With Docker, use --kind.")
-        node.install()
         click.echo("Building the images")
-        images.build()
+        node.prepare()
         sys.exit(node.enter([sys.executable, "-m", "lab", *sys.argv[1:]]))
 
     out.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -52,15 +53,21 @@ _KERNEL = {
 }
 
 
-def install() -> None:
-    """Installs what is missing. It has to happen outside the namespaces, which have no network."""
+def prepare() -> None:
+    """Installs what is missing and builds the images. The namespaces have no network for that."""
+    with ThreadPoolExecutor(1) as pool:
+        tools = pool.map(tool, PROGRAMS)
+        _install_packages()
+        images.build()
+        list(tools)
+
+
+def _install_packages() -> None:
     if missing := [package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)]:
         print("Installing Debian's", *missing, file=sys.stderr, flush=True)
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for command in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
             subprocess.run(["apt-get", "-qq", *command], check=True, env=quiet, stdout=subprocess.DEVNULL)
-    for program in PROGRAMS:
-        tool(program)
 
 
 def inside() -> bool:
