@@ -34,11 +34,11 @@ _RULES = (
     # A line of a key that was logged line by line: 64 characters of base64 that are no hexadecimal digest.
     r"^()(?:[A-Za-z0-9+/]{63}[G-Zg-z+/]|[G-Zg-z+][A-Za-z0-9+/]{63})()$",
     # scheme://user:password@host, a token in the user's place, Go's user:password@tcp(host), Oracle's user/password@.
-    r"""(://[^\s:/@"']*:)(?:[^\s/"']+|[^\s@"'0-9/][^\s@"']*)(@)""",
+    r"""(://[^\s:/@"']*:)(?:[^\s/"']+|[0-9]*[^\s@"'0-9/][^\s@"']*)(@)""",
     r"""(://)[^\s:/@"']{20,}(@)""",
     r"""(\w:)[^\s"']+(@(?:tcp|unix)\()""",
     r"""(jdbc:oracle:\w+:\w+/)[^\s@]+(@)""",
-    rf"""(?i)(authorization{_IS}\[?\\*["']?(?:bearer|basic|token|apikey|negotiate) +){_BARE}+()""",
+    rf"""(?i)(authorization{_IS}\[?\\*["']?(?:bearer|basic|token|apikey|negotiate) +)(?:\[redacted\]|[^\s"'\\,;\]]+)()""",
     rf"""(?i)(authorization{_IS}\[?\\*["']?){_BARE}{{16,}}()""",
     r"(?i)(\bbearer +)(?:[\w.~+/=-]{16,}|[a-z]+[0-9][\w.~+/=-]*)()",
     rf"""(?i)(cookie{_IS}\[?\\*["']?)[^\s"'=]+=[^\s"']*(?:; [^\s"']+)*()""",
@@ -50,7 +50,8 @@ _RULES = (
     rf"""(?i)({_PASSWORD}\\*["']: *)[0-9]+()""",
     rf"""(?i)((?:{_TOKEN}|\bpass|[?&](?:key|sig))=){_BARE}+()""",
     # After "token: " an error's next clause may follow, so a plain word, a host or a URL is not taken for the value.
-    rf"""(?i)({_TOKEN}(?:: *| = ))(?:[\w+=-]*[0-9_][\w+=-]*|[\w+=-]{{16,}}){_BARE}*()""",
+    rf"""(?i)({_TOKEN}(?:: *| = ))(?:[\w+=-]*[0-9_]|[\w+=-]{{16}}|(?-i:[\w-]{{3,}}[A-Z]\w\w)){_BARE}*()""",
+    rf"""(?i)((?:[\w-](?:secret|token)|(?:api|access|secret|private)[_.-]?key)(?:: *| = )){_BARE}+()""",
     rf"""(?i)((?:^|\s)--?[\w-]*{_KEY} +)(?:"[^"]*"|'[^']*'|[^\s"'-]\S*)()""",
     r"""(\b(?:curl\b[^|;]* (?:-u|--user) +["']?[^\s:]+:|mysql\w* (?:[^|;]* )?-p|redis-cli (?:[^|;]* )?-a +))\S+()""",
     r"""(?i)((?:identified by|with password|password is) +')[^']+(')""",

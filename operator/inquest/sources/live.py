@@ -155,11 +155,16 @@ class LiveSource:
             return self._first
 
     def _take(self, *, fresh: bool) -> Snapshot:
-        if not (snapshots := self._backends.snapshots):
-            names = [Names(name, [], self._settings.aliases) for name in self._namespaces]
-            scopes = [Scope(each, each.namespace != self.namespace) for each in names]
-            return Snapshot(Evidence(gaps=(Gap("objects", self._backends.no_kubernetes),)), scopes)
-        return snapshots.take(self._namespaces, self._redactor, fresh=fresh)
+        problem = self._backends.no_kubernetes
+        if snapshots := self._backends.snapshots:
+            try:
+                with snapshots.kubernetes.api.parsing():
+                    return snapshots.take(self._namespaces, self._redactor, fresh=fresh)
+            except SourceError as error:
+                problem = str(error)
+        names = [Names(name, [], self._settings.aliases) for name in self._namespaces]
+        scopes = [Scope(each, each.namespace != self.namespace) for each in names]
+        return Snapshot(Evidence(gaps=(Gap("objects", problem),)), scopes)
 
     def _metrics(self, read: Callable[[Metrics], Evidence]) -> Evidence:
         if not (self.metrics and self._backends.prometheus):

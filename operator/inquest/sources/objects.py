@@ -22,7 +22,9 @@ def own(item: Object) -> Object:
 
 def _node(item: Object) -> Object:
     item["metadata"].pop("annotations", None)
-    item["status"] = _pick(item.get("status"), "capacity", "allocatable", "conditions", "addresses", "nodeInfo")
+    status = item.get("status") or {}
+    item["status"] = _pick(status, "capacity", "allocatable", "conditions", "addresses")
+    item["status"]["nodeInfo"] = {k: v for k, v in status.get("nodeInfo", {}).items() if not k.endswith("ID")}
     return own(item)
 
 

@@ -34,11 +34,11 @@ class Snapshot(NamedTuple):
 
 class Snapshots:
     def __init__(self, kubernetes: Kubernetes, aliases: Mapping[str, str]) -> None:
-        self._kubernetes, self._aliases = kubernetes, aliases
+        self.kubernetes, self._aliases = kubernetes, aliases
         self._shared: Cache[Listing] = Cache(lambda listing: len(listing.objects) / SHARED_ROWS_A_SECOND)
 
     def take(self, namespaces: Sequence[str], redactor: ObjectRedactor, *, fresh: bool) -> Snapshot:
-        taken, kubernetes = time.time(), self._kubernetes
+        taken, kubernetes = time.time(), self.kubernetes
 
         def shared(kind: Kind) -> Listing:
             load = partial(kubernetes.list, kind, "", ObjectRedactor())
@@ -68,7 +68,7 @@ class Snapshots:
     def _read(self, reads: Sequence[tuple[Kind, Callable[[], Listing]]]) -> tuple[pa.Table, list[Gap]]:
         listings = [
             Listing(pack([]), Gap("objects", str(got), kind.gap or kind.name)) if isinstance(got, SourceError) else got
-            for (kind, _), got in zip(reads, self._kubernetes.api.each(lambda read: read[1](), reads), strict=True)
+            for (kind, _), got in zip(reads, self.kubernetes.api.each(lambda read: read[1](), reads), strict=True)
         ]
         return pa.concat_tables([table for table, _ in listings]), [gap for _, gap in listings if gap]
 
@@ -106,11 +106,11 @@ class Snapshots:
             _, pod, status, end = crash
             previous = not _state(status, "state", "terminated")
             params = {"container": status["name"], "previous": previous, "tailLines": LAST_LINES, "limitBytes": 1 << 21}
-            text = self._kubernetes.log(pod["metadata"]["namespace"], pod["metadata"]["name"], params)
+            text = self.kubernetes.log(pod["metadata"]["namespace"], pod["metadata"]["name"], params)
             if text and not text.startswith(b"unable to retrieve container logs"):
                 end["message"] = redact(text.decode(errors="replace"))[-LAST_BYTES:]
 
-        self._kubernetes.kubelets.each(fetch, crashes)
+        self.kubernetes.kubelets.each(fetch, crashes)
         changed = {row: orjson.dumps(pod) for row, pod, _, end in crashes if end.get("message")}
         if not changed:
             return table
