@@ -9,6 +9,7 @@ from inquest.analysis.detect import Shift
 from inquest.analysis.measures import Measures
 from inquest.analysis.measures.series import Key
 from inquest.analysis.ramps import Ramp
+from inquest.analysis.thresholds import Bar, detection
 from inquest.analysis.triage.clues import Lead, Scene
 from inquest.evidence.source import Past, Source
 from inquest.evidence.tables import Evidence, Window
@@ -74,6 +75,8 @@ class Case:
     runbooks: dict[str, list[Runbook]] = field(default_factory=dict)
 
     proposed: list[Hypothesis] = field(default_factory=list)
+    rounds: int = 0
+    """How often the model has been asked."""
     trials: list[Trial] = field(default_factory=list)
     verifier: Verifier | None = None
     first_verifier: Verifier | None = None
@@ -81,6 +84,11 @@ class Case:
     @property
     def confirmed(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.passed]
+
+    @property
+    def bar(self) -> Bar:
+        """This cycle's bar for detection."""
+        return detection(self.diagnosis.work.cycle)
 
     def tell(self, step: str, message: str) -> None:
         if self.on_step:

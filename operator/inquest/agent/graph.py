@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from typing import TypedDict
 
 from langgraph.graph import END, START, StateGraph
@@ -25,7 +26,7 @@ def graph() -> CompiledStateGraph[State]:
 
     cycle = [looking.triage, looking.gather, looking.consult, proving.hypothesise, proving.verify]
     steps = [add(step) for step in (looking.detect, *cycle)]
-    for step, following in zip(steps, steps[1:], strict=False):
+    for step, following in pairwise(steps):
         flow.add_edge(step, following)
     flow.add_edge(add(proving.widen), "triage")
     flow.add_edge(add(verdict.wait), END)

@@ -18,7 +18,7 @@ from inquest.settings import Settings
 __all__ = ["Inquiry", "OnStep"]
 
 _MAX_STEPS = 50
-"""Four cycles take 26 steps. LangGraph's own limit is in the thousands."""
+"""Four cycles and a model's rounds take about thirty steps. LangGraph's own limit is in the thousands."""
 
 
 class Inquiry:

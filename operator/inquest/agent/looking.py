@@ -8,12 +8,13 @@ from inquest.analysis import phrases
 from inquest.analysis import thresholds as th
 from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Comparison, looks_back
+from inquest.analysis.episodes import COARSE
 from inquest.analysis.graph import CallGraph
 from inquest.analysis.measures import Measures
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.ramps import ramps
 from inquest.analysis.triage import triage as rank
-from inquest.analysis.triage.clues import Scene
+from inquest.analysis.triage.clues import Scene, beginnings
 from inquest.evidence.source import Past
 from inquest.evidence.tables import Window, iso
 from inquest.proof.cut import place
@@ -46,7 +47,12 @@ def triage(case: Case) -> None:
     noticed = min(case.spec.started_at.timestamp(), cut.time) if case.spec.started_at else cut.time
     presumed = noticed - max(th.PRESUMED_DELAYS[cycle], cut.step * (1 if cut.step > th.PRESUMED_DELAYS[0] else 0))
     # A later baseline than the true one can only hide a change, so trying one is safe.
-    onset = cut.onset if cut.onset and (cycle != 2 or presumed < cut.onset) else presumed
+    onset = presumed
+    if cut.onset and (cycle != 2 or presumed < cut.onset):
+        onset = cut.onset - (0 if cut.step >= COARSE else th.REPORTING_DELAY + cut.lookback / 2)
+    if cut.step >= COARSE:
+        # Coarse samples date the onset only to within a step, and spans may not reach back much further than that.
+        onset = max(min(onset, presumed), presumed - cut.step * (cycle != 2) * (0.25 if cycle == 0 else 10))
     case.onset_seen = cut.onset is not None
     reach = max(th.LOOKBACK * (3 if cycle == th.MAX_CYCLES else 1), th.BASELINE_SAMPLES * cut.step)
     case.baseline = Window(onset - reach, onset)
@@ -112,5 +118,6 @@ def _assess(case: Case) -> None:
         changes=cluster.changes(),
         nodes=cluster.nodes,
     )
-    case.shifts = comparison.survey(looks_back(incident), th.detection(case.diagnosis.work.cycle))
+    case.shifts = comparison.survey(looks_back(incident), case.bar)
+    case.scene.began.update(beginnings(case.shifts))
     case.leads = rank(case.scene, case.shifts)

@@ -15,6 +15,8 @@ from inquest.resource.diagnosis import MAX_PENDING, Phase, Reason
 from inquest.resource.hypothesis import Hypothesis
 
 MAX_OBSERVATIONS = 60
+MAX_ROUNDS = 3
+"""Times that a model is asked, learning in between only which of its hypotheses failed."""
 
 
 def brief(case: Case) -> Brief:
@@ -44,17 +46,25 @@ def hypothesise(case: Case) -> None:
     """The rules always propose. A model joins once they have failed to confirm, or at once if it is set to."""
     work, given = case.diagnosis.work, brief(case)
     case.proposed = [*rules.Rules().propose(given), *work.pending]
-    model = case.model
-    due = work.cycle == th.MAX_CYCLES or (work.cycle == 0 and case.settings.model.always)
-    if model and due and not (work.model and work.pending):
+    if (model := case.model) and _model_is_due(case) and not work.pending:
         case.tell("Asking", f"Asking {model.use.name} to investigate.")
         model.use = work.model or model.use
-        case.proposed += model.propose(given)
+        asked = model.propose(given)
+        case.proposed += asked
+        # A model that has nothing more to say is not asked again.
+        case.rounds = case.rounds + 1 if asked else MAX_ROUNDS
         work.model = model.use
+    work.pending = []
     names = dict.fromkeys(f"{hypothesis.name} ({hypothesis.fault})" for hypothesis in case.proposed)
     if names:
         case.diagnosis.phase = Phase.VERIFYING
         case.tell("Hypothesised", f"Testing {phrases.listing(list(names)[:4])} on held-back data.")
+
+
+def _model_is_due(case: Case) -> bool:
+    cycle = case.diagnosis.work.cycle
+    wanted = cycle == th.MAX_CYCLES or (cycle == 0 and case.settings.model.always)
+    return case.model is not None and wanted and case.rounds < MAX_ROUNDS
 
 
 def look(case: Case, *, again: bool = False) -> Verifier:
@@ -92,7 +102,7 @@ def verify(case: Case) -> None:
             trial(case, verifier, hypothesis)
 
 
-def decide(case: Case) -> Literal["finish", "wait", "widen"]:
+def decide(case: Case) -> Literal["finish", "wait", "widen", "hypothesise"]:
     work, now = case.diagnosis.work, case.source.now()
     work.wait_until = work.wait_until or (moment(now + case.settings.proof.wait) if case.source.live else None)
     confirmed = {passed.hypothesis.name for passed in case.confirmed}
@@ -106,7 +116,11 @@ def decide(case: Case) -> Literal["finish", "wait", "widen"]:
         more_to_come = now < (case.cut.time + th.ENOUGH_FRESH if brief_wait else case.verifier.held.limit)
         if more_to_come or (stateful and (not confirmed or now < (case.cluster.taken or 0) + 2 * th.SECOND_READ)):
             return "wait"
-    return "finish" if confirmed or work.cycle >= th.MAX_CYCLES else "widen"
+    if confirmed:
+        return "finish"
+    if work.cycle < th.MAX_CYCLES:
+        return "widen"
+    return "hypothesise" if _model_is_due(case) else "finish"
 
 
 def widen(case: Case) -> None:

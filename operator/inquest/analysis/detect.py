@@ -39,6 +39,10 @@ class Shift:
     """The size of the change, in doublings."""
     parties: Counter[str] = field(default_factory=Counter)
     """The pods, callers or callees of the hits."""
+    began: float | None = None
+    """When the hits became frequent."""
+    stale: bool = False
+    """The series was already at this level when the baseline ended."""
 
     @property
     def change(self) -> float:
@@ -48,7 +52,11 @@ class Shift:
 class Comparison:
     """The baseline in `past`, against windows of `present`."""
 
-    def __init__(self, past: Measures, baseline: Window, present: Measures, ramps: dict[Key, Ramp]) -> None:
+    def __init__(
+        self, past: Measures, baseline: Window, present: Measures, ramps: dict[Key, Ramp], *, trim: bool = False
+    ) -> None:
+        """With `trim`, a metric's sample counts only if all the data behind it lies inside the window."""
+        self._trim = trim
         self.past, self.baseline, self.present, self.ramps = past, baseline, present, ramps
         self._before: dict[Key, Series] = {}
         self._bands: dict[tuple[Key, th.Bar], Band] = {}
@@ -60,7 +68,7 @@ class Comparison:
         return self._before[key]
 
     def after(self, key: Key, window: Window) -> Series:
-        if key.signal is Signal.METRIC and self.present is not self.past:
+        if key.signal is Signal.METRIC and self._trim:
             window = Window(window.start + self.present.lookback(key.detail), window.end)
         return self.present.get(key).during(window)
 
@@ -70,13 +78,18 @@ class Comparison:
         usual = median(before.value) if len(before) else 0.0
         return float(after.value.mean()) / usual if len(after) and usual > 0 else None
 
-    def survey(self, windows: Iterable[Window], bar: th.Bar, extra: Iterable[Key] = ()) -> list[Shift]:
+    def level(self, key: Key, window: Window | None = None) -> float:
+        """The series' mean in the window, or in the baseline. Zero without samples."""
+        values = (self.after(key, window) if window else self.before(key)).value
+        return float(values.mean()) if len(values) else 0.0
+
+    def survey(self, windows: Iterable[Window], bar: th.Bar) -> list[Shift]:
         """Every shift, from the first of the windows that shows it."""
         windows = list(windows)
         stopped = (key for key in self.past.series if key.signal is Signal.LOG)
         return [
             shift
-            for key in dict.fromkeys([*self.present.series, *stopped, *extra])
+            for key in dict.fromkeys([*self.present.series, *stopped])
             for rises in _DIRECTIONS.get(key.signal, (True,))
             if self._may_shift(key, rises) and (shift := self.first(key, rises, windows, bar)) and shift.holds
         ]
@@ -141,24 +154,32 @@ class Comparison:
         rate = float(earlier.mean()) if habit > 1 else 0.0
         if binomial(hits, total, rate) > math.sqrt(bar.chance) / 2:
             return shift
-        if key.detail == "error_ratio" and self._failures(key.subject, after) < bar.events:
+        if (witnesses := self._requests_behind(key, after[outside])) < bar.events:
             return shift
         floor = th.gauge(key.detail).least / 2 or max(abs(usual), abs(observed)) / 30
         size = abs(math.log2((abs(observed) + floor) / (abs(usual) + floor)))
-        return replace(shift, holds=True, strength=size * math.sqrt(hits / total) * (1 - rate))
+        sure = math.sqrt(hits / total) * (1 - rate) * (1 - 1 / (1 + witnesses / th.FEW_REQUESTS))
+        stale = key not in self.ramps and sign * before.value[-1] >= sign * (usual + 0.8 * (observed - usual))
+        stale = stale and before.time[-1] >= self.baseline.end - 1.5 * self.past.metrics.step
+        return replace(shift, holds=True, strength=size * sure, began=_began(after[outside]), stale=bool(stale))
 
-    def _failures(self, service: str, ratio: Series) -> float:
-        """How many failed requests stand behind an error ratio. Infinite where the request rate is unknown."""
-        requests = self.present.get(Key(Signal.METRIC, service, "requests"))
-        if not len(requests) or not (step := self.present.metrics.step or self.past.metrics.step):
+    def _requests_behind(self, key: Key, samples: Series) -> float:
+        """How many requests set these values: at low traffic, a ratio or a percentile is one request's luck."""
+        requests = self.present.get(Key(Signal.METRIC, key.subject, "requests"))
+        step, family = self.present.metrics.step or self.past.metrics.step, th.gauge(key.detail).family
+        if family not in ("errors", "latency") or not len(requests) or not step:
             return math.inf
-        rate = np.maximum(np.interp(ratio.time, requests.time, requests.value), 1 / max(step, 60.0))
-        return float((ratio.value * rate).sum()) * step + 0.5
+        share = samples.value if family == "errors" else th.tail(key.detail)
+        # A rate of zero beside a value means that the rate counts only some requests, such as those that succeed.
+        rate = np.interp(samples.time, requests.time, requests.value)
+        rate[rate <= 0] = requests.value.max() or math.inf
+        return float((share * rate).sum()) * step + 0.5
 
     def _count(self, key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift | None:
         """Lines are set against time and the request rate; capped logs, against the service's other lines."""
         writer = key.subject if key.signal is Signal.LOG else next(iter(after.parties()), None)
-        then, now = self.past.covered("logs", writer, self.baseline), self.present.covered("logs", writer, window)
+        lived = Window(max(self.baseline.start, self.past.first_seen(writer)), self.baseline.end)
+        then, now = self.past.covered("logs", writer, lived), self.present.covered("logs", writer, window)
         if min(then, now) < 1:
             return None
         usual, observed = 60 * len(before) / then, 60 * len(after) / now
@@ -196,6 +217,11 @@ def looks_back(window: Window) -> list[Window]:
 _DIRECTIONS = {Signal.METRIC: (True, False), Signal.LOG: (True, False), Signal.STEP: (False,)}
 
 
+def _began(hits: Series) -> float | None:
+    """A stray early hit is not the beginning, so the first tenth is passed over."""
+    return float(hits.time[len(hits) // 10]) if len(hits) else None
+
+
 def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -> tuple[bool, Counter[str]]:
     """Whether the hits are many enough, spread out, and too many for the baseline's rate."""
     hits, earlier = after[hit], int(np.count_nonzero(before))
@@ -215,11 +241,15 @@ def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, a
         strength = math.log2((observed + 0.01) / (usual + 0.01))
     else:
         threshold = usual * th.STOP_FACTOR**bar.margin
-        strength = (usual - observed) * min(math.log2(1 + len(after)), 5.0)
+        # A step that always came and now never does is a branch in the code. One that merely thins is a mix of traffic.
+        strength = usual * (1 - observed / (usual or 1)) ** 3 * (1.5 + min(math.log2(len(after)), 4.0))
     holds, parties = (False, Counter[str]())
     if (observed >= threshold) if rises else (observed <= threshold and usual > 0):
         holds, parties = _events(bar, bar.share, (before.value > 0) == rises, after, hit)
-    return Shift(key, rises, window, holds, usual, observed, threshold, int(hit.sum()), len(after), strength, parties)
+    hits = after[hit]
+    return Shift(
+        key, rises, window, holds, usual, observed, threshold, len(hits), len(after), strength, parties, _began(hits)
+    )
 
 
 def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
@@ -237,4 +267,7 @@ def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Seri
     strength = (
         math.log2((usual + (share - earlier.mean()) * (observed - usual) + floor) / (usual + floor)) if holds else 0
     )
-    return Shift(key, True, window, holds, usual, observed, threshold, int(slow.sum()), len(after), strength, parties)
+    hits = after[slow]
+    return Shift(
+        key, True, window, holds, usual, observed, threshold, len(hits), len(after), strength, parties, _began(hits)
+    )

@@ -15,7 +15,6 @@ from inquest.analysis.measures import Measures
 from inquest.analysis.measures.logs import is_error
 from inquest.analysis.measures.series import Floats, Key, Series
 from inquest.evidence.tables import Window
-from inquest.resource.hypothesis import Signal
 
 BUCKET = 5.0
 """Seconds of spans or lines that make one sample, where there are no metrics."""
@@ -36,13 +35,23 @@ class Episode:
 def symptoms(measures: Measures, service: str | None) -> list[tuple[str, Series]]:
     """The series in which people notice trouble, by metric name: of one service, or of all."""
     found = [
-        (key.detail, series)
+        (key.detail, _without_strays(series, key, measures))
         for key, series in measures.metrics.series.items()
         if service in (None, key.subject) and th.gauge(key.detail).family in _SYMPTOMS and "p99" not in key.detail
     ]
     if any(th.gauge(name).family in ("errors", "latency") for name, _ in found):
         return found
     return found + (list(_from_spans(measures, service)) or list(_from_logs(measures, service)))
+
+
+def _without_strays(series: Series, key: Key, measures: Measures) -> Series:
+    """Every service fails a request now and then. An error ratio that one failure accounts for is taken as calm."""
+    requests = measures.get(key._replace(detail="requests"))
+    if key.detail != "error_ratio" or not len(requests):
+        return series
+    reach = max(measures.lookback(key.detail), measures.metrics.step)
+    failures = series.value * np.interp(series.time, requests.time, requests.value) * reach
+    return Series(series.time, np.where((failures > 1.5) | (series.value > 0.1), series.value, 0.0))
 
 
 def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
@@ -103,11 +112,3 @@ def around(found: Iterable[Episode], noticed: float, slack: float) -> Episode | 
     """The weightiest episode that was under way within `slack` seconds of the time of notice."""
     near = (e for e in found if e.window.start <= noticed + th.MIN_SEEN and e.window.end >= noticed - slack)
     return max(near, key=lambda episode: episode.weight, default=None)
-
-
-def onset_of(key: Key, measures: Measures, noticed: float) -> float | None:
-    """When the rise of one metric began that is still under way at the end of the data."""
-    if key.signal is not Signal.METRIC:
-        return None
-    ongoing = [e for e in episodes([(key.detail, measures.get(key))], noticed, measures) if e.ongoing]
-    return ongoing[0].window.start if ongoing else None

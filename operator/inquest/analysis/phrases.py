@@ -39,12 +39,25 @@ _DOES = {
     Fault.BAD_CONFIG_CHANGE: "went wrong when its configuration was edited",
     Fault.CRASH_LOOP: "keeps restarting",
 }
+_METRICS = {
+    "requests": "request rate",
+    "error_ratio": "error rate",
+    "latency_mean": "mean latency",
+    "cpu": "CPU use",
+    "cpu_of_limit": "use of its CPU limit",
+    "cpu_throttled": "CPU throttling",
+    "memory_of_limit": "use of its memory limit",
+}
 _TELLING = {
     Fault.CPU_SATURATION: (Clue.CPU,),
     Fault.CPU_THROTTLED: (Clue.THROTTLED, Clue.CPU),
     Fault.MEMORY_LEAK: (Clue.MEMORY,),
     Fault.PACKET_LOSS: (Clue.RETRANSMITS,),
 }
+
+
+def of(name: str) -> str:
+    return f"{name}'" if name.endswith("s") else f"{name}'s"
 
 
 def amount(key: Key, value: float) -> str:
@@ -58,7 +71,9 @@ def amount(key: Key, value: float) -> str:
         return f"{value:.0%}" if value >= 0.1 or not value else f"{value:.1%}"
     if family == "memory":
         return f"{value / th.MIB:.0f} MiB"
-    return f"{value:.3g}" + {"cpu": " cores", "traffic": "/s"}.get(family, "")
+    return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}") + {"cpu": " cores", "traffic": "/s"}.get(
+        family, ""
+    )
 
 
 def measure(key: Key) -> str:
@@ -67,15 +82,15 @@ def measure(key: Key) -> str:
     where = f" in {detail}" if detail else ""
     before, _, after = (f'"{part.removeprefix(LOGGED)}"' for part in detail.partition(THEN))
     return {
-        Signal.METRIC: f"{name}'s {detail}",
+        Signal.METRIC: f"{of(name)} {_METRICS.get(detail, detail)}",
         Signal.ERRORS: f"failures that start in {name}{where}",
-        Signal.OWN_TIME: f"{name}'s own time{where}",
+        Signal.OWN_TIME: f"{of(name)} own time{where}",
         Signal.TRANSIT_TIME: f"time in transit {'from' if detail == OUTGOING else 'to'} {name}",
-        Signal.UNANSWERED: f"calls to {name} that fail with no span from it",
+        Signal.UNANSWERED: f"failed calls that leave no span in {name}",
         Signal.STEP: f"requests in {name} that go on from {before} to {after}",
-        Signal.LOG: f'{name}\'s log lines like "{detail}"' if detail else f"{name}'s log lines",
-        Signal.COMPLAINT: f"callers' log lines about not reaching {name}" + (f" ({detail})" if detail else ""),
-        Signal.STATE: f"{name}'s state",
+        Signal.LOG: f'{of(name)} log lines like "{detail}"' if detail else f"{of(name)} log lines",
+        Signal.COMPLAINT: f"log lines about failing to reach {name}" + (f" ({detail})" if detail else ""),
+        Signal.STATE: f"{of(name)} state",
     }[signal]
 
 
@@ -115,7 +130,7 @@ def effect(lead: Lead) -> str:
         return ""
     callers = listing(name for name, _ in shift.parties.most_common(3))
     how = next((_CALLS[ClientError(error)] for error in errors_heard(lead.clues) if error in _CALLS), "fail")
-    return f", so {callers}'s calls to it {how}" if len(shift.parties) == 1 else f", so calls from {callers} {how}"
+    return f", so {of(callers)} calls to it {how}" if len(shift.parties) == 1 else f", so calls from {callers} {how}"
 
 
 def listing(names: Iterable[str]) -> str:

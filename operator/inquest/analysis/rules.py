@@ -3,7 +3,7 @@
 from inquest.analysis import phrases
 from inquest.analysis.brief import Brief
 from inquest.analysis.detect import Shift
-from inquest.analysis.triage.clues import Clue, Lead, Scene
+from inquest.analysis.triage.clues import Clue, Lead, Scene, striking
 from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
 
 MAX_LEADS = 5
@@ -25,7 +25,8 @@ def hypotheses(leads: list[Lead], scene: Scene, *, doubtful: bool) -> list[Hypot
 
 def hypothesis(lead: Lead, scene: Scene, prediction: Prediction) -> Hypothesis:
     seen = [*(lead.finding.evidence if lead.finding else ()), *([lead.change.statement] if lead.change else ())]
-    seen += [phrases.change(shifts[0]) for clue, shifts in lead.clues.items() if clue is not Clue.ODD]
+    shifts = [shifts[0] for clue, shifts in lead.clues.items() if clue is not Clue.ODD or len(lead.clues) == 1]
+    seen += [scene.comparison.present.example(shift.key) or phrases.change(shift) for shift in shifts]
     return Hypothesis(
         kind=lead.kind,
         name=lead.name,
@@ -41,7 +42,12 @@ def predictions(lead: Lead) -> list[Prediction]:
     if lead.finding:
         return [Prediction(signal=Signal.STATE, subject=lead.name, detail=lead.finding.fault)]
     kinds = [shifts for clue, shifts in lead.clues.items() if clue is not Clue.ODD or len(lead.clues) == 1]
-    shifts = [phrases.telling(lead), *(shifts[0] for shifts in kinds), *(s for shifts in kinds for s in shifts[1:2])]
+    shifts = [
+        striking(lead.clues) if len(lead.clues) == 1 else None,
+        phrases.telling(lead),
+        *(shifts[0] for shifts in kinds),
+        *(s for shifts in kinds for s in shifts[1:2]),
+    ]
     return [_goes_on(shift) for shift in {shift.key: shift for shift in shifts if shift}.values()]
 
 

@@ -82,8 +82,16 @@ def gauge(metric: str) -> Gauge:
     return next((known for pattern, known in _GAUGES.items() if re.fullmatch(pattern, metric)), _UNKNOWN)
 
 
+def tail(metric: str) -> float:
+    """The share of requests at or above a latency metric's value: a tenth for p90, and about half for a mean."""
+    percentile = metric.rpartition("_p")[2]
+    return 1 - float(f"0.{percentile}") if percentile.isdecimal() else 0.5
+
+
 MIN_BASELINE = 3
 """Fewer samples than this give no idea of what is usual."""
+FEW_REQUESTS = 3
+"""A metric's shift counts half when only this many requests stand behind it."""
 SLOW_FACTOR, SLOW_LEAST = 2.0, 0.01
 """A span is slow at twice its usual time and 10 ms more: less than that is scheduling jitter."""
 EVENT_FACTOR = 3.0
@@ -101,6 +109,8 @@ SATURATED = 0.7
 """The part of a limit from which CPU or memory is in short supply."""
 LEAD_MARGIN = 1.1
 """Among culprits that nothing tells apart, the first must be this much stronger than the second."""
+ALIKE_MARGIN = 1.6
+"""The same, for two callees that are known only by their error and latency metrics."""
 CHANGE_BEFORE, CHANGE_AFTER = 180.0, 45.0
 """Seconds around the onset in which a change may have set it off: pods take time to start, and onsets are rough."""
 
@@ -111,8 +121,10 @@ RAW_BASELINE = 300.0
 BASELINE_SAMPLES = 30
 """A coarse metric is read this many steps back."""
 DAY = 86400.0
-PRESUMED_DELAYS = (60.0, 30.0, 180.0, 600.0)
+PRESUMED_DELAYS = (45.0, 45.0, 20.0, 240.0)
 """Seconds from the onset to `startedAt` that each cycle assumes, when no series shows the onset."""
+REPORTING_DELAY = 6.0
+"""Seconds by which a metric trails the request that it counts. The baseline ends this long before the onset."""
 MAX_CYCLES = 3
 
 MIN_SEEN = 10.0
@@ -121,6 +133,8 @@ MIN_FRESH = 10.0
 """Seconds of held-back data, at least, before anything is confirmed."""
 ENOUGH_FRESH = 45.0
 """Seconds of held-back data after which a prediction that has not come true has failed."""
+NAMING_WAIT = 35.0
+"""Seconds after the cut for which a proven place waits for the slower data that names its fault."""
 MAX_FRESH = 300.0
 """Seconds of held-back data that are read, at most; for coarse metrics, three steps."""
 MIN_EPISODE = 40.0

@@ -16,7 +16,7 @@ def of_shift(shift: Shift, bar: Bar, source: Source, promql: str | None = None) 
     key = shift.key
     threshold = f"{'above' if shift.rises else 'below'} {phrases.amount(key, shift.threshold)}"
     if key.signal is not Signal.METRIC:
-        threshold += f", at least {bar.events} times, with a chance of luck under {bar.chance:.2g}"
+        threshold += f", at least {bar.events} times, p < {bar.chance:.2g}"
     citation = Citation(promql) if promql else _cite(shift, source)
     return Check(
         claim=_claim(key, shift.rises),
@@ -27,6 +27,15 @@ def of_shift(shift: Shift, bar: Bar, source: Source, promql: str | None = None) 
         url=citation.url,
         window=str(shift.window),
     )
+
+
+def of_inheritance(shift: Shift, source_of_trouble: str, bar: Bar, source: Source) -> Check:
+    changes = {
+        "claim": f"{phrases.measure(shift.key)}: not inherited from a dependency",
+        "observed": f"{phrases.observed(shift)}; the trouble with {source_of_trouble} accounts for it",
+        "passed": False,
+    }
+    return of_shift(shift, bar, source).model_copy(update=changes)
 
 
 def without_data(key: Key, rises: bool, window: Window) -> Check:
@@ -41,12 +50,12 @@ def of_state(finding: Finding, taken: float, *, second: bool = False, found: boo
         passed=found,
         query=finding.query,
         threshold="lasting, and no rollout in progress" if second else "present",
-        window=str(Window(finding.since or taken, taken)),
+        window=str(Window(taken, taken)),
     )
 
 
 def _claim(key: Key, rises: bool) -> str:
-    return f"{'high' if rises else 'low'} after the cut too: {phrases.measure(key)}"
+    return f"{phrases.measure(key)}: still {'high' if rises else 'low'} in the held-back data"
 
 
 def _cite(shift: Shift, source: Source) -> Citation:

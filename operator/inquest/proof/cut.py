@@ -34,6 +34,7 @@ class Cut:
     ended: float | None
     """When the symptom ceased, if it has. For the verifier only."""
     step: float
+    lookback: float
     before: Evidence
     """The metrics that were read on the way, up to the cut."""
 
@@ -58,7 +59,8 @@ def place(
     horizon = max((c.window.end for c in measures.evidence.coverage if c.table != "objects"), default=window.end)
     lately = horizon - noticed < JUST_NOW
     episode = None
-    for subject in dict.fromkeys([service, None]):
+    # Among many coarse series one is always out of its band, so a stated time of notice is the better guide there.
+    for subject in dict.fromkeys([service, service if stated and step >= COARSE else None]):
         found = episodes(symptoms(measures, subject), noticed, measures)
         slack = 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN
         ongoing = around(found, min(noticed, horizon), max(slack, step) if lately else slack)
@@ -75,7 +77,7 @@ def place(
     time = float(np.ceil(min(time, now)))
     ended = episode.window.end if episode and not episode.ongoing and step < COARSE else None
     onset = episode.window.start if episode and episode.window.start < time else None
-    return Cut(time, onset, ended, step, metrics.during(Window(window.start, time)))
+    return Cut(time, onset, ended, step, measures.lookback("requests"), metrics.during(Window(window.start, time)))
 
 
 def _inside(episode: Episode | None, noticed: float, horizon: float, *, lately: bool) -> float:

@@ -28,9 +28,13 @@ class HeldBack:
         self._coarse = cut.step >= COARSE
 
     @property
+    def tail(self) -> Window:
+        return Window(self.whole.end - self.whole.seconds / 3, self.whole.end)
+
+    @property
     def looks(self) -> list[Window]:
         """The window, then its first half and quarter: a fault may end soon after the cut."""
         start, seconds = self.window.start, self.window.seconds
         shortest = th.MIN_FRESH if self._coarse else 2 * th.MIN_FRESH
         parts = [Window(start, start + seconds / part) for part in (2, 4) if seconds / part >= shortest]
-        return [self.window, *parts] if seconds >= th.MIN_FRESH else []
+        return [look for look in dict.fromkeys([self.window, self.whole, *parts]) if look.seconds >= th.MIN_FRESH]

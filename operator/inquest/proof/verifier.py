@@ -4,6 +4,8 @@ A hypothesis passes if its predictions come true on held-back data, at a bar tha
 and if triage of that same data finds the culprit's anomaly to be its own, connected and unrivalled.
 """
 
+import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -12,18 +14,21 @@ from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Comparison, Shift, looks_back
 from inquest.analysis.findings import Finding
 from inquest.analysis.graph import CallGraph
+from inquest.analysis.measures.logs import WILDCARD, masked
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
-from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, gather
+from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather
 from inquest.analysis.triage.naming import name_fault
+from inquest.analysis.triage.state import HARMFUL
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Window
+from inquest.faults import Fault
 from inquest.proof import checks
 from inquest.proof.cut import Cut
 from inquest.proof.heldback import HeldBack
 from inquest.resource.diagnosis import Check, Reason
-from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
+from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Outcome:
     lead: Lead | None = None
     """What the held-back data makes of the culprit."""
     recovered: bool = False
+    lacking: Reason = Reason.NOT_PROVEN
+    """What waiting comes to if no more data arrives."""
+
+    @property
+    def otherwise(self) -> Reason:
+        return self.lacking if self.reason is Reason.AWAITING_DATA else self.reason
 
 
 class Verifier:
@@ -44,7 +55,7 @@ class Verifier:
         self._source, self._cut, self._cluster, self.held = source, cut, cluster, held
         self.recall(scene, leads)
         past = scene.comparison
-        self._comparison = Comparison(past.past, past.baseline, held.measures, past.ramps)
+        self._comparison = Comparison(past.past, past.baseline, held.measures, past.ramps, trim=True)
         graph = CallGraph(scene.graph.edges | held.measures.edges)
         self.scene = replace(scene, comparison=self._comparison, window=held.window, graph=graph)
         self.shifts = self._comparison.survey(held.looks, th.detection())
@@ -62,7 +73,7 @@ class Verifier:
         if not hypothesis.predictions:
             return Outcome(Reason.NOT_PROVEN, "it makes no prediction")
         bar, name = th.proof(number), hypothesis.name
-        measured = [p for p in hypothesis.predictions if p.signal is not Signal.STATE]
+        measured = [self._spelled_out(p) for p in hypothesis.predictions if p.signal is not Signal.STATE]
         compared = [(p, self._compare(p, bar)) for p in measured]
         done = [self._check(p, shift, bar) for p, shift in compared]
         held = [shift for _, shift in compared if shift and shift.holds]
@@ -91,11 +102,30 @@ class Verifier:
             return Outcome(Reason.NOT_PROVEN, "nothing before the cut agrees", done, lead)
         return self._verified(lead, own[0], done)
 
-    def examine(self, prediction: Prediction) -> list[Check]:
-        """Show what the held-back data says of a suspect that was not worth a test. It can confirm nothing."""
-        if prediction.signal is Signal.STATE or not self.held.looks:
+    def ownership(self, victim: Lead) -> list[Check]:
+        """The check that a victim fails: that its trouble starts with it. It can confirm nothing, and costs nothing."""
+        if not victim.shifts or not self.held.looks:
             return []
-        return [self._check(prediction, self._compare(prediction, bar := th.proof(1)), bar)]
+        bar, shift = th.proof(1), victim.shifts[0]
+        signal = Signal.OWN_TIME if best(victim.clues, *LAGGING) is shift else Signal.ERRORS
+        own = self._comparison.compare(Key(signal, victim.name), True, self.held.window, bar)
+        if own and not own.holds:
+            return [checks.of_shift(own, bar, self._source)]
+        return [checks.of_inheritance(shift, victim.victim_of, bar, self._source)]
+
+    def _spelled_out(self, prediction: Prediction) -> Prediction:
+        """Part of an operation's name, a step or a template stands for the series that has it and shifted most."""
+        known = {*self._comparison.past.series, *self.held.measures.series}
+        signal, subject, detail = key = _key(prediction)
+        if key in known or signal is Signal.METRIC:
+            return prediction
+        part = re.compile(".*".join(map(re.escape, masked(detail).split(WILDCARD))), re.I)
+        matches = sorted(
+            k for k in known if k[:2] == (signal, subject) and (detail in k.detail or part.search(k.detail))
+        )
+        shifted = {s.key: s.strength for s in self.shifts if s.rises == (prediction.direction == "rises")}
+        chosen = max(matches, key=lambda match: shifted.get(match, 0.0), default=key)
+        return prediction.model_copy(update={"detail": chosen.detail})
 
     def _compare(self, prediction: Prediction, bar: th.Bar) -> Shift | None:
         key = _key(prediction)
@@ -119,12 +149,18 @@ class Verifier:
     def _unmet(self, shifts: list[Shift | None], done: list[Check]) -> Outcome:
         """Wait while data is lacking or the sign is there but faint; give up once enough has shown none."""
         if any(shift is None for shift in shifts):
-            return Outcome(Reason.AWAITING_DATA, "there is no held-back data for its prediction", done)
+            return Outcome(
+                Reason.AWAITING_DATA,
+                "there is no held-back data for its prediction",
+                done,
+                lacking=Reason.NO_FRESH_DATA,
+            )
         absent = any(shift and not shift.hits for shift in shifts)
         if absent and self.held.seconds >= max(th.ENOUGH_FRESH, 2 * self._cut.step):
             return Outcome(Reason.NOT_REPRODUCED, "that was gone after the cut", done)
-        why = "that was gone after the cut" if absent else "that is too faint after the cut to prove"
-        return Outcome(Reason.AWAITING_DATA, why, done)
+        faint = not absent and any(shift and shift.hits >= th.detection().events for shift in shifts)
+        why = "that is too faint after the cut to prove" if faint else "that was gone after the cut"
+        return Outcome(Reason.AWAITING_DATA, why, done, lacking=Reason.NOT_PROVEN if faint else Reason.NOT_REPRODUCED)
 
     @staticmethod
     def _about(lead: Lead, held: list[Shift]) -> list[Shift]:
@@ -136,25 +172,62 @@ class Verifier:
     def _agreed(self, shift: Shift) -> bool:
         """The same sign, or another of the same culprit, must have been there before the cut."""
         earlier = self._earlier.get(shift.key.subject)
+        if earlier and earlier.shifts and earlier.shifts[0].stale and not best(earlier.clues, *RESOURCES):
+            return False
         if shift.total > 1 and earlier and not earlier.cleared:
             return True
         found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), th.detection(1))
         return found is not None and found.holds
 
     def _verified(self, lead: Lead, shift: Shift, done: list[Check]) -> Outcome:
-        """Slow metrics may show on one side of the cut only, so both sides name the fault."""
-        earlier = self._earlier.get(lead.name)
-        if earlier and not earlier.cleared and lead.name == shift.key.subject and Clue.DEMAND not in lead.clues:
-            lead = replace(lead, clues={c: s for c, s in earlier.clues.items() if c in RESOURCES} | lead.clues)
-            name_fault(lead, self.scene)
-        return Outcome(Reason.VERIFIED, "", done, lead, self._recovered(shift))
+        """The place is proven. Resource metrics and pod states come later than spans, and may still name the fault."""
+        if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues and lead.kind is Kind.SERVICE:
+            lead = self._with_resources(lead)
+        waited = not self._source.live or self.held.read_at >= self._cut.time + th.NAMING_WAIT
+        if lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and not waited and self._resources_lag(lead.name):
+            return Outcome(Reason.AWAITING_DATA, "its CPU metrics have not caught up yet", done, lead)
+        if lead.fault is Fault.BAD_ROLLOUT:
+            if (second := self._second_read()) is None and not waited:
+                return Outcome(Reason.AWAITING_DATA, "its new pods have yet to show what is wrong", done, lead)
+            taken, findings = second or (0.0, [])
+            if found := next((f for f in findings if f.name == lead.name and f.weight >= HARMFUL), None):
+                lead = replace(lead, finding=found, fault=found.fault)
+                done = [*done, checks.of_state(found, taken)]
+        last = self._comparison.compare(shift.key, shift.rises, self.held.tail, th.detection(1))
+        calm = last is not None and last.hits < 0.1 * last.total * shift.hits / max(shift.total, 1)
+        recovered = (self._cut.ended is not None and (calm or last is None)) or (
+            calm and shift.window != self.held.whole
+        )
+        return Outcome(Reason.VERIFIED, "", done, lead, recovered)
 
-    def _recovered(self, shift: Shift) -> bool:
-        if self._cut.ended is not None:
-            return True
-        start, end = self.held.whole
-        last = self._comparison.compare(shift.key, shift.rises, Window((start + 2 * end) / 3, end), th.detection(1))
-        return shift.window.end < end and last is not None and not last.hits
+    def _with_resources(self, lead: Lead) -> Lead:
+        """For the name alone, samples from before the cut or across it count too."""
+        past = self._before.comparison
+        across = Comparison(past.past, past.baseline, self.held.measures, past.ramps)
+        keys = [key for key in self.held.measures.metrics.series if key.subject == lead.name]
+        late = (across.first(key, True, looks_back(self.held.window), th.detection(1)) for key in keys)
+        clues = gather(shift for shift in late if shift and shift.holds).get(lead.name, {})
+        if (earlier := self._earlier.get(lead.name)) and not earlier.cleared:
+            clues = earlier.clues | clues
+        if best(lead.clues, *LAGGING, *RESOURCES):
+            lead = replace(lead, clues={c: s for c, s in clues.items() if c in (*RESOURCES, Clue.ODD)} | lead.clues)
+        name_fault(lead, replace(self.scene, comparison=across, window=self.held.window))
+        return lead
+
+    def _resources_lag(self, name: str) -> bool:
+        """Whether no CPU sample yet lies mostly after the onset."""
+        key = Key(Signal.METRIC, name, "cpu")
+        times = [*self._comparison.past.get(key).time[-1:], *self.held.measures.get(key).time[-1:]]
+        began = self._before.began.get(name, self._cut.time)
+        return bool(times) and times[-1] < began + self._comparison.past.lookback("cpu") * 0.75
+
+    def _second_read(self) -> tuple[float, list[Finding]] | None:
+        due = (self._cluster.taken or math.inf) + th.SECOND_READ
+        if self._second is None and self._source.now() >= due:
+            again = Cluster(self._source.state(due), self._source.namespace)
+            if again.taken is not None:
+                self._second = again.taken, again.findings(self._comparison.past.evidence + self.held.measures.evidence)
+        return self._second
 
     def _test_state(self, lead: Lead, finding: Finding, bar: th.Bar, done: list[Check]) -> Outcome:
         """State has no past to cut, so it needs held-back telemetry that shows its effect, or a second read."""
@@ -167,19 +240,27 @@ class Verifier:
                 done.append(checks.of_shift(proven, bar, self._source))
                 return Outcome(Reason.VERIFIED, "", done, lead)
 
-        if self._second is None and self._source.now() >= taken + th.SECOND_READ:
-            again = Cluster(self._source.state(taken + th.SECOND_READ), self._source.namespace)
-            if again.taken is not None:
-                self._second = again.taken, again.findings(self._comparison.past.evidence + self.held.measures.evidence)
-        if self._second is None:
-            return Outcome(Reason.AWAITING_DATA, "there is no second read and no held-back telemetry", done, lead)
-        taken, findings = self._second
+        if (second := self._second_read()) is None:
+            return Outcome(
+                Reason.AWAITING_DATA,
+                "there is no second read and no held-back telemetry",
+                done,
+                lead,
+                lacking=Reason.NO_FRESH_DATA,
+            )
+        taken, findings = second
         same = next((f for f in findings if (f.name, f.fault) == (finding.name, finding.fault)), None)
         done.append(checks.of_state(same or finding, taken, second=True, found=same is not None))
         if same is None:
             # A crash loop is briefly running between two crashes, so one read without it settles nothing.
             waited = taken - (self._cluster.taken or taken) >= th.ENOUGH_FRESH
-            return Outcome(Reason.NOT_REPRODUCED if waited else Reason.AWAITING_DATA, "that has passed", done, lead)
+            return Outcome(
+                Reason.NOT_REPRODUCED if waited else Reason.AWAITING_DATA,
+                "that has passed",
+                done,
+                lead,
+                lacking=Reason.NOT_REPRODUCED,
+            )
         if same.settling:
             return Outcome(Reason.AWAITING_DATA, "an ordinary rollout or start-up may look like that", done, lead)
         return Outcome(Reason.VERIFIED, "", done, replace(lead, finding=same))
@@ -198,9 +279,9 @@ class Verifier:
 
     def _felt_last(self, finding: Finding) -> bool:
         """Whether the finding's effect lasts to the end of the held-back data."""
-        start, end = self.held.whole
-        last = Window((start + 2 * end) / 3, end)
-        shifts = (self._comparison.compare(s.key, s.rises, last, th.detection(1)) for s in self._effects(finding))
+        shifts = (
+            self._comparison.compare(s.key, s.rises, self.held.tail, th.detection(1)) for s in self._effects(finding)
+        )
         return self.scene.symptom in finding.victims or any(shift and shift.hits for shift in shifts)
 
 

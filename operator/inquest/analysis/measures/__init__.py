@@ -1,5 +1,8 @@
 """Evidence turned into series. The investigator and the verifier measure with the same code, on different data."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 import pyarrow.compute as pc
 
@@ -45,13 +48,28 @@ class Measures:
         }
         self.edges = set(self.traces.edges)
         self.edges |= set(zip(evidence.calls["caller"].to_pylist(), evidence.calls["callee"].to_pylist(), strict=True))
+        self._examples: dict[Key, str] = {}
         self._add_complaints(cluster)
         self._add_silences(like or self)
 
     def get(self, key: Key) -> Series:
-        if key not in self.series and key.signal is Signal.LOG:
-            return self.logs.containing(key.subject, key.detail)
         return self.series.get(key, EMPTY)
+
+    def first_seen(self, service: str | None) -> float:
+        """When the service first showed itself. One that only logs may just have had nothing to say until then."""
+        return self._first_seen.get(service, self._first_seen[None])
+
+    @cached_property
+    def _first_seen(self) -> dict[str | None, float]:
+        first: dict[str | None, float] = {None: math.inf}
+        for key, series in self.series.items():
+            for name in (None, key.subject) if key.signal in (Signal.METRIC, Signal.OWN_TIME) else (None,):
+                first[name] = min([first.get(name, math.inf), *series.time[:1]])
+        return first
+
+    def example(self, key: Key) -> str | None:
+        """A real line behind a series of log lines."""
+        return self.logs.example(key.subject, key.detail) if key.signal is Signal.LOG else self._examples.get(key)
 
     def covered(self, table: Table, service: str | None, window: Window) -> float:
         """The seconds of the window in which the service's rows, or anyone's, would have been seen."""
@@ -88,6 +106,7 @@ class Measures:
             callers.append(complaint.caller)
             for detail in ("", complaint.error):
                 key = Key(Signal.COMPLAINT, complaint.target, detail)
+                self._examples.setdefault(key, f"{complaint.caller} logs: {complaint.example}")
                 lines.setdefault(key, []).extend((time, len(callers) - 1) for time in complaint.times)
         for key, found in lines.items():
             time, who = np.array(sorted(found)).reshape(-1, 2).T

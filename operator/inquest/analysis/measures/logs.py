@@ -11,19 +11,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inquest.analysis.measures.series import Ints, Key, Mask, Series, encode, groups, seconds
+from inquest.analysis.measures.series import Ints, Key, Series, encode, groups, seconds
 from inquest.resource.hypothesis import Signal
 
 WILDCARD = "<*>"
 MAX_LINE = 600
 """Characters that are looked at. What tells lines apart comes early, and the rest is payload."""
-MAX_WORDS = 12
+MAX_WORDS = 10
 
 _MESSAGE = r'(?:"(?:msg|message|event|body|Message)"\s*:\s*|(?:^|\s)(?:msg|message)=)"(?P<text>(?:[^"\\]|\\.)*)'
 _LEVEL = r'(?:"(?:level|severity|levelname|severity_text|LogLevel)"\s*:\s*|(?:^|\s)(?:level|lvl)=)"?(?P<text>[A-Za-z]+)'
 # Any word with a digit, except a line number that is joined to its class or file by `#`.
 _VARIABLE = r"(^|[^\w#]|\W#)[\w-]*\d[\w.:+-]*"
-_VALUE = re.compile(r"""(?<==)(?:"[^"]*"?|[^\s,;)\]}]+)|(?<!\w)'[^']*'(?!\w)|\{.*""")
+_VALUE = re.compile(r"""(?<==)(?:"[^"]*"?|[^\s,;)\]}]+)|(?<!\w)'[^']*'(?!\w)|\{.*|(?<=: )[^\[\]]+\]+""")
+_TRACE_FIELDS = re.compile(r"(?i)\b(?:trace|span)[_.]?id[=:] ?<\*>")
 _WILDCARDS = re.compile(r"<\*>(?:\W*<\*>)+")
 _SEVERITY = re.compile(r"(?i)\b(?:(error|err|fatal|fail|panic|crit|critical|severe)|info|debug|trace|warn(?:ing)?)\b")
 _TROUBLE = re.compile(r"(?i)exception|error|traceback|\bfailed\b|\bcannot\b|\bunable\b")
@@ -42,14 +43,19 @@ def templates(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     if message.null_count < len(message):
         level = pc.struct_field(pc.extract_regex(pc.if_else(message.is_valid(), text, None), _LEVEL), "text")
         text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), message, " "), text)
-    masked, distinct = encode(pc.replace_substring_regex(text, _VARIABLE, rf"\1{WILDCARD}"))
-    template, names = encode(pa.array([_shorten(line) for line in distinct], pa.string()))
-    return template[masked], names
+    line, distinct = encode(pc.replace_substring_regex(text, _VARIABLE, rf"\1{WILDCARD}"))
+    template, names = encode(pa.array([_shorten(one) for one in distinct], pa.string()))
+    return template[line], names
 
 
-def _shorten(masked: str) -> str:
-    masked = masked[0] + _VALUE.sub(WILDCARD, masked[1:]) if masked else ""
-    return " ".join(_WILDCARDS.sub(WILDCARD, masked).split()[:MAX_WORDS])[:200]
+def masked(text: str) -> str:
+    return re.sub(_VARIABLE, rf"\1{WILDCARD}", text)
+
+
+def _shorten(line: str) -> str:
+    line = line[:1] + _VALUE.sub(WILDCARD, line[1:])
+    words = _WILDCARDS.sub(WILDCARD, _TRACE_FIELDS.sub("", line)).split()
+    return " ".join(words[words[:1] == [WILDCARD] :][:MAX_WORDS])[:200]
 
 
 class Logs:
@@ -68,12 +74,8 @@ class Logs:
             if text := self.templates[template]:
                 yield Key(Signal.LOG, self.names[service], text), Series(self.time[rows], ones[: len(rows)])
 
-    def containing(self, service: str, text: str) -> Series:
-        """The service's lines that have this template, or contain this text."""
-        rows = np.flatnonzero(self.service == (self.names.index(service) if service in self.names else -1))
-        pattern = ".*".join(re.escape(part) for part in text.split(WILDCARD))
-        found: Mask = (
-            pc.match_substring_regex(self._lines.take(rows), pattern).fill_null(False).to_numpy(zero_copy_only=False)
-        )
-        time = np.sort(self.time[rows[found]])
-        return Series(time, np.ones(len(time)))
+    def example(self, service: str, template: str) -> str | None:
+        if service not in self.names or template not in self.templates:
+            return None
+        found = (self.service == self.names.index(service)) & (self.template == self.templates.index(template))
+        return next((f"{service} logs: {self._lines[row].as_py()[:200]}" for row in np.flatnonzero(found)[-1:]), None)

@@ -7,7 +7,7 @@ whether a proposed culprit's anomaly is its own.
 from collections.abc import Iterable
 
 from inquest.analysis.detect import Shift
-from inquest.analysis.triage.clues import Clue, Clues, Lead, Scene, gather, weight
+from inquest.analysis.triage.clues import LAGGING, Clue, Clues, Lead, Scene, best, gather, weight
 from inquest.analysis.triage.inheritance import Inheritance
 from inquest.analysis.triage.naming import name_fault
 from inquest.analysis.triage.shared import shared_causes
@@ -59,6 +59,9 @@ def _from_telemetry(subject: str, clues: Clues, scene: Scene, inheritance: Inher
     # A victim also logs and behaves oddly, so such signs count only where nothing is inherited.
     if len(own) < len(telling) and own.keys() <= {Clue.ODD, Clue.LOUD}:
         own = {}
+    # Any service has a few slow requests. Beside a far clearer sign they say nothing.
+    if clear := best(own, Clue.PATH, Clue.FAILS):
+        own = {clue: s for clue, s in own.items() if clue not in LAGGING or weight(s[0]) >= weight(clear) / 2}
     weights = sorted((weight(shifts[0]) for shifts in (own or telling).values()), reverse=True)
     outside = "." in subject and subject not in scene.comparison.past.services
     lead = Lead(Kind.EXTERNAL if outside else Kind.SERVICE, subject, Fault.OTHER, weights[0], own or telling)
@@ -66,13 +69,19 @@ def _from_telemetry(subject: str, clues: Clues, scene: Scene, inheritance: Inher
     if not own:
         clue, source = next((clue, source) for clue, source in sources.items() if source)
         lead.cleared = f"it gets fewer calls from {source}" if clue is Clue.QUIET else f"that comes from {source}"
+        lead.victim_of = "" if clue is Clue.QUIET else source
     return lead
 
 
 def _merge(leads: dict[str, Lead], new: Lead) -> None:
     """One lead for each name. A harmful finding keeps its place and gains the clues."""
     old = leads.get(new.name)
-    if old and old.finding and old.stands:
+    if old and old.finding and (old.stands or (not old.cleared and old.weight > max(new.weight, 2.0))):
         old.clues = new.clues
-    elif not old or (not new.cleared, new.weight) > (not old.cleared, old.weight) or (old.cleared and not old.finding):
+    elif (
+        not old
+        or (not new.cleared, new.weight) > (not old.cleared, old.weight)
+        or (old.cleared and not old.finding)
+        or (old.doubt and new.stands and old.finding)
+    ):
         leads[new.name] = new

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Comparison, Shift
 from inquest.analysis.findings import Change, Finding
+from inquest.analysis.forecast import median
 from inquest.analysis.graph import CallGraph
 from inquest.analysis.measures.logs import is_error
 from inquest.analysis.measures.paths import LOGGED, THEN
@@ -80,7 +81,9 @@ def read(shift: Shift) -> tuple[Clue, float] | None:
     if signal is Signal.METRIC:
         meaning = th.gauge(detail)
         if shift.rises or meaning.family == "other":
-            return _BY_FAMILY[meaning.family], meaning.weight * shift.strength
+            # A shortage may come before the harm that it does, but errors and delay cannot.
+            old = shift.stale and meaning.family in ("errors", "latency", "other")
+            return _BY_FAMILY[meaning.family], meaning.weight * shift.strength * (0.2 if old else 1)
         quiet = meaning.family == "traffic" and shift.observed <= th.QUIET * shift.usual
         return (Clue.QUIET, min(shift.strength, 4.0)) if quiet else None
     if signal is Signal.LOG:
@@ -127,6 +130,18 @@ def delay(clues: Clues, *kinds: Clue) -> float:
     return max((shift.change for kind in kinds or LAGGING for shift in clues.get(kind, ())), default=0.0)
 
 
+def beginnings(shifts: Iterable[Shift]) -> dict[str, float]:
+    """When each subject's weightiest shift began."""
+    return {s.key.subject: s.began for s in sorted(shifts, key=weight) if s.began is not None and weight(s)}
+
+
+def striking(clues: Clues) -> Shift | None:
+    """A metric of unknown meaning that rose about eightfold and stayed there."""
+    risen = (s for s in clues.get(Clue.ODD, ()) if s.key.signal is Signal.METRIC and s.rises and not s.stale)
+    lasting = (s for s in risen if s.strength >= 3 and s.hits >= max(0.8 * s.total, 2))
+    return next((s for s in lasting if th.gauge(s.key.detail).family == "other"), None)
+
+
 def errors_heard(clues: Clues) -> list[str]:
     """The client errors that callers newly log about the subject, the commonest first."""
     complaints = sorted(clues.get(Clue.COMPLAINED_OF, ()), key=lambda shift: -shift.hits)
@@ -148,6 +163,8 @@ class Scene:
     findings: list[Finding]
     changes: list[Change]
     nodes: dict[str, frozenset[str]]
+    began: dict[str, float] = field(default_factory=dict)
+    """When each service's own trouble began, where that is known."""
 
     @property
     def mapped(self) -> bool:
@@ -161,9 +178,21 @@ class Scene:
     def factor(self, subject: str, metric: str) -> float | None:
         return self.comparison.factor(Key(Signal.METRIC, subject, metric), self.window)
 
+    def level(self, subject: str, metric: str, *, usual: bool = False) -> float:
+        return self.comparison.level(Key(Signal.METRIC, subject, metric), None if usual else self.window)
+
+    def burden(self, service: str, metric: str, window: Window) -> float | None:
+        """Failures, or seconds of waiting, that a rise in the error ratio or the mean latency adds each second."""
+        key = Key(Signal.METRIC, service, metric)
+        before, after = self.comparison.before(key).value, self.comparison.after(key, window).value
+        if not len(before) or not len(after) or not (rate := self.level(service, "requests")):
+            return None
+        return max(float(after.max()) - median(before), 0.0) * rate
+
     def change_in(self, service: str) -> Change | None:
         """The last change to the service just before the onset."""
-        earliest, latest = self.onset - th.CHANGE_BEFORE, min(self.onset + th.CHANGE_AFTER, self.cut)
+        earliest = self.onset - th.CHANGE_BEFORE
+        latest = min(self.began.get(service, self.onset + th.CHANGE_AFTER) + 5, self.cut)
         near = (c for c in self.changes if c.fault and service in c.services and earliest <= c.time <= latest)
         return max(near, key=lambda change: change.time, default=None)
 
@@ -182,6 +211,7 @@ class Lead:
     change: Change | None = None
     cleared: str = ""
     """Why it is not where the trouble starts: it is a victim, or a bystander."""
+    victim_of: str = ""
     doubt: str = ""
     """Why it cannot be confirmed, though the trouble may start with it."""
 

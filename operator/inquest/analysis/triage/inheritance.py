@@ -16,6 +16,7 @@ from inquest.analysis.triage.clues import (
     best,
     delay,
     errors_heard,
+    striking,
     weight,
 )
 from inquest.resource.hypothesis import Signal
@@ -45,7 +46,9 @@ class Inheritance:
             case Clue.FAILS:
                 return self._untraced_callee(subject, FAILING) or self._below(subject, self._times_out)
             case Clue.SLOW:
-                return self._untraced_callee(subject, (*FAILING, *LAGGING))
+                # Asynchronous code hangs its calls under other spans, so that waiting for them looks like own time.
+                awaited = self._below(subject, lambda name: delay(self._of(name)) >= shift.change / 3 >= th.NOTICEABLE)
+                return awaited or self._untraced_callee(subject, (*FAILING, *LAGGING))
             case Clue.TRANSIT:
                 return self._struggling_caller(shift)
             case Clue.UNANSWERED | Clue.COMPLAINED_OF:
@@ -53,7 +56,11 @@ class Inheritance:
             case Clue.QUIET:
                 return self._not_called(subject)
             case Clue.PATH:
-                return self._failing_below(subject) or self._below(subject, lambda name: self._strays(name, shift))
+                return (
+                    self._diverted_by(subject)
+                    or self._failing_below(subject)
+                    or self._below(subject, lambda name: self._strays(name, shift))
+                )
             case Clue.CPU | Clue.THROTTLED | Clue.MEMORY:
                 return self._strained_by(subject, shift)
             case _:
@@ -77,35 +84,69 @@ class Inheritance:
         return name in self._down, max((weight(shifts[0]) for shifts in self._of(name).values()), default=0.0), name
 
     def _times_out(self, name: str) -> bool:
-        return delay(self._of(name)) >= TIMEOUT and Clue.ERRORS not in self._of(name)
+        lag = best(self._of(name), *LAGGING)
+        # A slow tail in a service that is traced, with nothing in its spans, is too thin to make callers fail.
+        solid = lag is not None and not lag.stale and lag.strength >= 2 and lag.change >= TIMEOUT
+        traced = lag is not None and lag.key.signal is Signal.METRIC and self._scene.reports(Signal.OWN_TIME, name)
+        return solid and not traced and Clue.ERRORS not in self._of(name)
 
     def _strays(self, name: str, than: Shift) -> bool:
-        return any(not after_call(s) and weight(s) >= weight(than) / 2 for s in self._of(name).get(Clue.PATH, ()))
+        stops = self._of(name).get(Clue.PATH, ())
+        return any(not after_call(s) and weight(s) >= weight(than) / 2 for s in stops) and not self._diverted_by(name)
+
+    def _diverted_by(self, subject: str) -> str | None:
+        """A service that gets far fewer requests because a caller stops short sees another mix of them."""
+        if (self._scene.factor(subject, "requests") or 1.0) > 0.7:
+            return None
+        for caller in self._graph.callers(subject):
+            if any(s.key.detail.endswith(f" to {subject}") for s in self._of(caller).get(Clue.PATH, ())):
+                return caller
+        return None
 
     def _fails(self, name: str) -> bool:
-        return name in self._down or best(self._of(name), *FAILING) is not None
+        failure = best(self._of(name), *FAILING)
+        return name in self._down or (failure is not None and not failure.stale)
 
     def _failing_below(self, subject: str) -> str | None:
         found = self._below(subject, self._fails) or self._below(subject, self._times_out)
         if found or Clue.ERRORS not in self._of(subject):
             return found
-        # Failing fast also starves the callees that came later in the request, so own failures clear them.
+        return self._silent_callee(subject) or self._striking_callee(subject)
+
+    def _silent_callee(self, subject: str) -> str | None:
+        """Failing fast also starves the callees that come later in a request, so failures of its own clear them."""
+        mine = self._of(subject)
         silent = [name for name in self._graph.callees(subject) if Clue.QUIET in self._of(name)]
-        return silent[0] if silent and Clue.FAILS not in self._of(subject) else None
+        lines = [shift.key.detail for shift in mine.get(Clue.LOUD, ())]
+        named = [name for name in silent if any(name in line for line in lines)]
+        return next(iter(named or ([] if lines or Clue.FAILS in mine else silent)), None)
+
+    def _striking_callee(self, subject: str) -> str | None:
+        """An unfamiliar sign explains a caller only if nothing tells that the caller's trouble is its own."""
+        if best(self._of(subject), Clue.FAILS, Clue.SLOW, Clue.CPU, Clue.THROTTLED, Clue.MEMORY):
+            return None
+        found = [name for name in self._graph.callees(subject) if striking(self._of(name))]
+        return found[0] if len(found) == 1 and not striking(self._of(subject)) else None
 
     def _lagging_below(self, subject: str, shift: Shift) -> str | None:
+        rate = self._scene.level(subject, "requests", usual=True)
+
         def explains(name: str) -> bool:
             theirs = self._of(name)
-            lag = best(theirs, *LAGGING)
-            unreachable = name in self._down or best(theirs, Clue.UNANSWERED, Clue.COMPLAINED_OF) is not None
-            return unreachable or (
-                lag is not None
-                and delay(theirs) >= th.EXPLAINS * shift.change
-                and (lag.strength >= shift.strength / 2 or delay(theirs) >= shift.change / 2)
-            )
+            if name in self._down or best(theirs, Clue.UNANSWERED, Clue.COMPLAINED_OF):
+                return True
+            if not (lag := best(theirs, *LAGGING)) or lag.stale:
+                return False
+            mine, added = (self._scene.burden(one, "latency_mean", shift.window) for one in (subject, name))
+            if mine and added is not None and lag.key.signal is Signal.METRIC:
+                return added >= mine / 2.5
+            calls = max(self._scene.level(name, "requests", usual=True) / rate, 1.0) if rate else 3.0
+            enough = delay(theirs) * calls >= shift.change / 3 and weight(lag) >= shift.strength / 3
+            return enough or (lag.strength >= shift.strength and delay(theirs) >= th.EXPLAINS * shift.change)
 
         failing = Clue.ERRORS in self._of(subject) and not self._owns(subject, Clue.FAILS)
-        return self._below(subject, explains) or (self._failing_below(subject) if failing else None)
+        found = self._below(subject, explains) or (self._failing_below(subject) if failing else None)
+        return found or self._striking_callee(subject)
 
     def _untraced_callee(self, subject: str, kinds: tuple[Clue, ...]) -> str | None:
         """A call that makes no span looks like the caller's own work."""
@@ -149,7 +190,7 @@ class Inheritance:
         for caller in callers:
             if Clue.QUIET not in self._of(caller) and caller not in self._down and Clue.ERRORS in self._of(caller):
                 blamed = self._failing_below(caller) if self._scene.mapped else subject
-                if Clue.FAILS not in self._of(caller) and (blamed is None or not self._fails(blamed)):
+                if blamed == subject or (blamed and not self._fails(blamed) and Clue.QUIET in self._of(blamed)):
                     return None
         return next((caller for caller in callers if caller != subject), "its callers")
 

@@ -1,17 +1,18 @@
 """The most specific name that a culprit's own clues support."""
 
+import math
 import re
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
 from inquest.analysis.findings import ClientError
-from inquest.analysis.triage.clues import LAGGING, Clue, Clues, Lead, Scene, best, delay, errors_heard
+from inquest.analysis.triage.clues import FAILING, LAGGING, Clue, Clues, Lead, Scene, best, delay, errors_heard, weight
 from inquest.analysis.triage.inheritance import TIMEOUT
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Signal
 
 _GARBAGE = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")
-_PLACE_ONLY = {Fault.ERRORS, Fault.LATENCY, Fault.BEHAVIOUR_CHANGE, Fault.UNREACHABLE, Fault.OTHER}
+PLACE_ONLY = {Fault.ERRORS, Fault.LATENCY, Fault.BEHAVIOUR_CHANGE, Fault.UNREACHABLE, Fault.OTHER}
 """Names that say where and how it hurts, and not why. A change at the onset says why."""
 
 
@@ -22,7 +23,7 @@ def name_fault(lead: Lead, scene: Scene) -> None:
         lead.fault = Fault.MEMORY_LEAK if leaking else lead.finding.fault
         return
     lead.fault = _from_clues(lead.name, lead.clues, scene)
-    if lead.change and lead.change.fault and lead.fault in {*_PLACE_ONLY, Fault.BAD_REPLICA}:
+    if lead.change and lead.change.fault and lead.fault in {*PLACE_ONLY, Fault.BAD_REPLICA}:
         lead.fault = lead.change.fault
 
 
@@ -37,7 +38,8 @@ def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
     if odd_pod(best(clues, Clue.FAILS) or best(clues, Clue.SLOW), scene):
         return Fault.BAD_REPLICA
     # Callers give up on a service that is slow enough, and that is still its slowness.
-    if delay(clues) < TIMEOUT:
+    failure = best(clues, *FAILING)
+    if not (lag and lag.change >= TIMEOUT and (not failure or weight(lag) >= weight(failure) / 2)):
         if best(clues, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET) and Clue.FAILS not in clues:
             return Fault.UNREACHABLE if _unreachable(name, clues, heard, scene) else Fault.ERRORS
         if best(clues, Clue.FAILS, Clue.ERRORS):
@@ -57,9 +59,20 @@ def _resource(name: str, clues: Clues, scene: Scene) -> Fault | None:
     if memory and (not cpu or memory.strength >= min(cpu.strength, 1.0)):
         return Fault.MEMORY_LEAK if (scene.factor(name, "memory") or 2.0) > 1.1 else None
     if cpu:
-        used = scene.factor(name, "cpu")
-        return Fault.CPU_THROTTLED if used is not None and used < th.gauge("cpu").ratio ** 0.5 else Fault.CPU_SATURATION
-    return None
+        used, share = scene.factor(name, "cpu"), scene.factor(name, "cpu_of_limit")
+        limit_fell = used is not None and (used < th.gauge("cpu").ratio ** 0.5 or (share or 0) > 2 * used)
+        return Fault.CPU_THROTTLED if limit_fell else Fault.CPU_SATURATION
+    return Fault.CPU_SATURATION if computes(name, clues, scene) else None
+
+
+def computes(name: str, clues: Clues, scene: Scene) -> bool:
+    """Whether the CPU time of a request has multiplied, by enough to account for its delay."""
+    lag = best(clues, Clue.SLOW, Clue.LATENCY)
+    then, now = (
+        scene.level(name, "cpu", usual=usual) / (scene.level(name, "requests", usual=usual) or math.inf)
+        for usual in (True, False)
+    )
+    return lag is not None and now > 4 * then > 0 and now - then >= lag.change * lag.hits / lag.total / 3
 
 
 def _unreachable(name: str, clues: Clues, heard: list[str], scene: Scene) -> bool:

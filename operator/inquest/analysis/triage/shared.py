@@ -17,6 +17,7 @@ from inquest.analysis.triage.clues import (
     errors_heard,
     weight,
 )
+from inquest.analysis.triage.links import slow_links
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind, Signal
 
@@ -36,6 +37,7 @@ def shared_causes(scene: Scene, clues: dict[str, Clues], origins: list[Lead]) ->
     yield from _lookups(scene, origins)
     yield from _node(scene, clues, origins)
     yield from _bad_answers(origins)
+    yield from ((lead, []) for lead in slow_links(scene, clues))
 
 
 def _over(origins: list[Lead]) -> float:

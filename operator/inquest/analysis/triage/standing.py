@@ -1,6 +1,9 @@
 """Which origins can be confirmed: those that reach the symptom, matter, and have no rival as good."""
 
+import math
+
 from inquest.analysis import thresholds as th
+from inquest.analysis.detect import Shift
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage.clues import (
     FAILING,
@@ -14,8 +17,10 @@ from inquest.analysis.triage.clues import (
     best,
     delay,
     ends_in_log,
+    striking,
 )
 from inquest.analysis.triage.inheritance import TIMEOUT
+from inquest.analysis.triage.naming import computes
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Signal
 
@@ -28,18 +33,35 @@ def judge(leads: list[Lead], scene: Scene, clues: dict[str, Clues]) -> list[Lead
     for lead in leads:
         lead.cleared = lead.cleared or _unconnected(lead, scene, clues)
         if not lead.cleared and not lead.finding and lead.fault is not Fault.TRAFFIC_SURGE:
+            lead.weight *= _reach(lead, scene, clues)
             if misfit := _misfit(lead, scene, clues):
                 lead.weight *= _MISMATCH
             lead.doubt = lead.doubt or _slight(lead, scene, clues) or ("" if _firm(lead, scene) else misfit)
     leads.sort(key=lambda lead: (bool(lead.cleared), -lead.weight))
 
-    first, *others = [lead for lead in leads if not lead.cleared] or [None]
-    for other in others:
-        if first and other and not _independent(other, scene):
-            if other.stands and other.weight * th.LEAD_MARGIN > first.weight and not _independent(first, scene):
-                first.doubt = first.doubt or f"the evidence fits {other.name} about as well"
-            other.doubt = other.doubt or f"the trouble with {first.name} is weightier, and may be behind it"
+    origins = [lead for lead in leads if not lead.cleared]
+    for other in origins[1:]:
+        first = origins[0]
+        if _independent(other, first, scene):
+            continue
+        # Metrics alone cannot show that two lagging or failing callees are not one dependency under two names.
+        alike = scene.mapped and _only_metrics(first) and _only_metrics(other)
+        if other.stands and other.weight * (th.ALIKE_MARGIN if alike else th.LEAD_MARGIN) > first.weight:
+            first.doubt = first.doubt or (
+                ""
+                if first.finding or (scene.mapped and _firm(first, scene))
+                else f"the evidence fits {other.name} about as well"
+            )
+        other.doubt = other.doubt or f"the trouble with {first.name} is weightier, and may be all there is"
     return leads
+
+
+def _only_metrics(lead: Lead) -> bool:
+    return (
+        bool(lead.shifts)
+        and lead.shifts[0] is best(lead.clues, Clue.ERRORS, Clue.LATENCY)
+        and not best(lead.clues, Clue.FAILS, Clue.SLOW, *RESOURCES)
+    )
 
 
 def _unconnected(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
@@ -66,7 +88,7 @@ def _misfit(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     mine = clues.get(lead.name, lead.clues)
     can_fail = best(mine, *FAILING, Clue.QUIET, Clue.PATH, Clue.RESTARTS) or delay(mine) >= TIMEOUT
     can_lag = best(mine, *LAGGING, *RESOURCES, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET, Clue.PATH)
-    if not ((fails and can_fail) or (lags and can_lag)):
+    if not ((fails and can_fail) or (lags and can_lag) or striking(mine)):
         return f"its trouble is not of the kind that {scene.symptom} has"
 
     def passes_on(name: str) -> bool:
@@ -77,6 +99,36 @@ def _misfit(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     return ""
 
 
+def _reach(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> float:
+    """A factor for leads known by errors and latency metrics alone: how much of the trouble they account for."""
+    shift = best(lead.clues, Clue.ERRORS, Clue.LATENCY)
+    if shift is None or not _only_metrics(lead):
+        return 1.0
+    if shift.key.detail != "error_ratio" and _traced(lead.name, scene):
+        return _MISMATCH**2
+    kinds = FAILING if shift.key.detail == "error_ratio" else (*LAGGING, Clue.ERRORS)
+    victims = sum(best(clues.get(name, {}), *kinds) is not None for name in scene.graph.above(lead.name))
+    return math.sqrt(1 + victims) * _share_of_symptom(shift, scene)
+
+
+def _share_of_symptom(shift: Shift, scene: Scene) -> float:
+    """Slowness or errors in a few rare calls cannot add up to a symptom that most requests have."""
+    if scene.symptom is None or shift.key.subject == scene.symptom or not scene.mapped:
+        return 1.0
+    metric = "error_ratio" if shift.key.detail == "error_ratio" else "latency_mean"
+    mine, felt = (scene.burden(name, metric, shift.window) for name in (shift.key.subject, scene.symptom))
+    if mine is None or felt is None:
+        return 1.0
+    needed = max(felt, th.gauge(metric).least * scene.level(scene.symptom, "requests"))
+    return min(max(1.5 * mine / needed, 0.05), 1.0)
+
+
+def _traced(name: str, scene: Scene) -> bool:
+    """Whether there are spans enough to show it, if the service were slow in its own code."""
+    key = Key(Signal.OWN_TIME, name)
+    return min(len(scene.comparison.before(key)), len(scene.comparison.after(key, scene.window))) >= th.MIN_BASELINE
+
+
 def _measured(name: str, scene: Scene) -> bool:
     return scene.reports(Signal.METRIC, name, "requests")
 
@@ -84,25 +136,33 @@ def _measured(name: str, scene: Scene) -> bool:
 def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     """Why the lead's own clues are not enough, however clear they are."""
     mine = lead.clues
+    if (first := lead.shifts[0]).stale and first.key.signal is Signal.METRIC and not best(mine, *RESOURCES):
+        return "that was already so before the onset"
+    if computes(lead.name, mine, scene):
+        return ""
     if best(mine, *FAILING, Clue.CPU, Clue.THROTTLED, Clue.RESTARTS) or _leaks(lead, scene) or _strays(lead):
         return ""
     if Clue.QUIET in mine:
-        silent = [name for name, theirs in clues.items() if Clue.QUIET in theirs and name != lead.name]
-        rivals = [name for name in silent if name not in scene.graph.below(lead.name)]
-        return f"{rivals[0]} went quiet too, and nothing tells which call fails" if rivals else ""
+        lines = (s.key.detail for c in scene.graph.callers(lead.name) for s in clues.get(c, {}).get(Clue.LOUD, ()))
+        return "" if any(lead.name in line for line in lines) else "nothing shows that its callers still try"
     felt = clues.get(scene.symptom or "", {})
     if lag := best(mine, *LAGGING, Clue.OUTGOING):
         added = delay(mine, *LAGGING, Clue.OUTGOING)
         if lag.key.signal is Signal.METRIC and Clue.WAITING in clues.get(lead.name, {}):
             return "it waits longer for its own calls, and which of them is not known"
-        noticeable = added >= th.NOTICEABLE and lag.strength >= 1
+        if lag.key.signal is Signal.METRIC and _traced(lead.name, scene):
+            return "its spans do not show where the time goes"
+        noticeable = added >= th.NOTICEABLE and lag.strength >= 1.5 and (lag.hits >= lag.total / 4 or added >= TIMEOUT)
+        # On metrics alone, with the symptom unmoved, it takes more than a tail that doubles.
+        noticeable &= lag.key.signal is not Signal.METRIC or lag.strength >= 2.5 or Clue.LATENCY in felt
         if lead.name != scene.symptom and (theirs := best(felt, Clue.LATENCY)):
             noticeable = (noticeable or added >= theirs.change / 2) and added >= th.EXPLAINS * theirs.change
         return "" if noticeable else "the delay is too small to matter"
     if Clue.PATH in mine:
         return "requests take another path, but no harm from that is seen"
-    # An unfamiliar sign is enough where harm is seen and leads nowhere else: `judge` lets any rival outweigh it.
-    return "that alone shows no harm"
+    # An unfamiliar sign is enough where the trail of harm from the symptom ends at it.
+    harmed = [name for name in scene.graph.callers(lead.name) if best(clues.get(name, {}), Clue.ERRORS, Clue.LATENCY)]
+    return "" if striking(mine) and harmed and best(felt, Clue.ERRORS, Clue.LATENCY) else "that alone shows no harm"
 
 
 def _leaks(lead: Lead, scene: Scene) -> bool:
@@ -133,11 +193,18 @@ def _firm(lead: Lead, scene: Scene) -> bool:
     )
 
 
-def _independent(lead: Lead, scene: Scene) -> bool:
+def _independent(lead: Lead, first: Lead, scene: Scene) -> bool:
     """Whether it stands as a fault of its own beside a weightier one."""
     if lead.finding:
         began_with_it = lead.finding.since is not None and lead.finding.since >= scene.onset - th.CHANGE_AFTER
         asked_about = scene.symptom is not None and scene.mapped
         return lead.finding.outage and (bool(lead.clues) or asked_about or began_with_it or not scene.onset_seen)
-    errors = best(lead.clues, Clue.ERRORS)
-    return scene.mapped and (_firm(lead, scene) or bool(errors and errors.observed >= 0.25))
+    if not scene.mapped or not lead.stands:
+        return False
+    if _only_metrics(lead):
+        shift = lead.shifts[0]
+        fails = shift.key.detail == "error_ratio"
+        large = shift.observed >= 0.25 if fails else shift.change >= TIMEOUT and shift.strength >= 2.5
+        unlike = not _only_metrics(first) or (first.shifts[0].key.detail == "error_ratio") != fails
+        return large and unlike and _share_of_symptom(shift, scene) >= 0.3
+    return _firm(lead, scene)

@@ -10,6 +10,8 @@ from inquest.resource.hypothesis import Signal
 
 HARMFUL = 0.5
 """The weight from which a finding is more than an oddity."""
+_PLAUSIBLE = 0.4
+"""The weight from which it is an inference worth showing."""
 _MECHANISM = 100.0
 """A mechanism that is seen outranks any inference from telemetry."""
 _FOLLOWS_DEPENDENCIES = {Fault.CRASH_LOOP, Fault.READINESS_PROBE_FAILING, Fault.LIVENESS_PROBE_FAILING}
@@ -22,7 +24,11 @@ def state_leads(scene: Scene, clues: dict[str, Clues]) -> list[Lead]:
             continue
         lead = Lead(finding.kind, finding.name, finding.fault, finding.weight, finding=finding)
         if finding.weight < HARMFUL:
-            lead.doubt = "it is an oddity that is not known to do harm"
+            lead.doubt = "the state alone does not show that it does harm"
+            if finding.weight >= _PLAUSIBLE and not _untimely(finding, scene):
+                # Log lines name victims as readily as culprits, so without other telemetry an inference goes first.
+                past = scene.comparison.past
+                lead.weight = (1 if past.metrics.series or len(past.traces.time) else 10) + 1 / (1 + rank)
         elif not (reason := _untimely(finding, scene) or _inherited(finding, scene, clues, leads)):
             lead.weight = _MECHANISM + 1 / (1 + rank)
             if not finding.outage and scene.symptom not in (None, *finding.victims) and finding.name not in clues:
