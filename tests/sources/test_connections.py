@@ -1,0 +1,177 @@
+"""Getting in, and staying polite to a back end that is sick."""
+
+import base64
+import ssl
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import ValidationError
+
+from inquest.evidence.tables import Window
+from inquest.settings.sources import SourceSettings
+from inquest.sources import http
+from lab.servers import Loki
+from lab.servers.certificates import self_signed
+from lab.servers.process import free_port, wait_for
+from tests.sources.standins import forward
+from tests.sources.support import calls, column, everything, gaps
+
+NO_SERVICES = {"services": []}
+
+
+def spans(backends):
+    return backends.source("shop").read(Window(time.time() - 100, time.time()), ["spans"])
+
+
+def test_a_store_under_a_prefix_that_needs_a_tenant(connect, serve, prometheus, name, end):
+    def mimir(request):
+        if not request.path.startswith("/prometheus/api/v1/"):
+            return 404, "404 page not found"
+        if request.headers["X-Scope-OrgID"] != "team":
+            return 401, "no org id"
+        return forward(request._replace(path=request.path.removeprefix("/prometheus")), prometheus.url)
+
+    def read(**settings):
+        return connect(prometheus=settings).source(name).read(Window(end - 60, end), ["metrics"])
+
+    prometheus.write([calls(name, "cart", 3, end)])
+    url = serve(mimir).url
+    assert column(read(url=f" {url}/prometheus/ ", tenant="team").metrics, "service") == {"cart"}
+    assert gaps(read(url=f"{url}/prometheus")).endswith("Check prometheus.tenant.")
+    assert gaps(read(url=url, tenant="team")).endswith("Check prometheus.url.")
+
+
+@pytest.mark.skipif(not Loki.find(), reason="loki is not on PATH")
+def test_real_loki_with_tenants(connect, name, end):
+    with Loki(tenants=True) as loki:
+        loki.write([({"namespace": name, "pod": "cart-0"}, [(end - 5, "paid")])], tenant="team")
+        right, wrong, none = (
+            connect(loki={"url": loki.url, "tenant": tenant}).source(name).read(Window(end - 60, end), ["logs"])
+            for tenant in ("team", "other", None)
+        )
+    assert column(right.logs, "line") == {"paid"}
+    assert "loki.tenant" in gaps(wrong)
+    assert "loki.tenant" in gaps(none)
+
+
+def test_a_token_file_may_rotate(connect, serve, tmp_path):
+    server, file = serve(lambda _: (404, "")), tmp_path / "token"
+    backends = connect(jaeger={"url": server.url, "authorization": {"credentials_file": file}})
+    assert "jaeger.authorization.credentials_file" in gaps(spans(backends))
+    for token in ("first", "second"):
+        file.write_text(f"\ufeff{token}\r\n")
+        spans(backends)
+        assert server.requests[-1].headers["Authorization"] == f"Bearer {token}"
+
+
+@pytest.mark.parametrize("in_url", [False, True])
+def test_a_password_is_sent_and_never_repeated(connect, serve, caplog, in_url):
+    caplog.set_level("INFO")
+    server = serve(lambda request: (401, f"refused {request.headers['Authorization']}"))
+    basic = {"url": server.url, "basic_auth": {"username": "me", "password": "hunter@2"}}
+    backends = connect(jaeger={"url": server.url.replace("//", "//me:hunter%402@")} if in_url else basic)
+    evidence, sent = spans(backends), base64.b64encode(b"me:hunter@2").decode()
+    assert server.requests[0].headers["Authorization"] == f"Basic {sent}"
+    assert "jaeger.basic_auth" in gaps(evidence)
+    shown = f"{everything(evidence)} {caplog.text} {backends.source('shop').cite('spans', 'a', '', Window(0, 1))}"
+    assert "hunter" not in shown
+    assert sent not in shown
+
+
+def test_a_private_authority_and_a_client_certificate(connect, serve, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    url = serve(lambda _: NO_SERVICES, tls=tls).url
+
+    def problem(**config):
+        return gaps(spans(connect(jaeger={"url": url, "tls_config": config})))
+
+    client = {"cert_file": certificate, "key_file": key}
+    assert problem(ca_file=certificate, **client) == ""
+    assert problem(insecure_skip_verify=True, **client) == ""
+    assert "jaeger.tls_config.ca_file" in problem(**client)
+    assert "jaeger.tls_config.cert_file" in problem(ca_file=certificate)
+    assert "jaeger.tls_config.server_name" in problem(ca_file=certificate, server_name="other", **client)
+    assert "absent: No such file" in problem(ca_file=tmp_path / "absent")
+
+
+@pytest.mark.parametrize("url", ["jaeger:16686", "ftp://jaeger", "http://", "http://jaeger:port", "http://a b"])
+def test_a_bad_address_is_refused(url):
+    with pytest.raises(ValidationError, match="should be an address"):
+        SourceSettings(jaeger={"url": url})
+
+
+def test_sources_that_are_unset_or_down_are_gaps(connect):
+    window, nowhere = Window(time.time() - 60, time.time()), {"url": f"http://127.0.0.1:{free_port()}"}
+    unset = connect().source("shop").read(window)
+    assert [(gap.table, gap.unset) for gap in unset.gaps] == [("metrics", True), ("spans", True), ("logs", True)]
+    down = connect(prometheus=nowhere, jaeger=nowhere, loki=nowhere).source("shop").read(window)
+    assert [gap.message.rpartition(" ")[2] for gap in down.gaps] == ["prometheus.url.", "jaeger.url.", "loki.url."]
+    assert not down.coverage
+
+
+@pytest.mark.parametrize("body", ["<html>Sign in</html>", "[]", "null", '{"services": 3}'])
+def test_another_program_at_the_address_is_a_gap(connect, serve, body):
+    other = {"url": serve(lambda _: body).url}
+    evidence = connect(prometheus=other, jaeger=other, loki=other).source("shop").read(Window(0, time.time()))
+    assert ["is not what" in gap.message for gap in evidence.gaps] == [True] * 3
+
+
+def test_a_hiccup_is_retried(connect, serve):
+    answers = [NO_SERVICES, (429, "busy"), (503, "starting")]
+    assert not spans(connect(jaeger={"url": serve(lambda _: answers.pop()).url})).gaps
+
+
+def test_an_endless_answer_is_dropped(connect, serve):
+    server = serve(lambda _: iter(lambda: b" " * 2**20, None))
+    assert "passed 32 MiB" in gaps(spans(connect(jaeger={"url": server.url})))
+
+
+@pytest.mark.parametrize("trickle", [False, True])
+def test_a_hanging_back_end_is_a_gap_and_the_others_are_read(connect, serve, prometheus, name, end, trickle):
+    def hang(_):
+        while not server.closing.wait(0.05):
+            yield b" " if trickle else b""
+
+    server = serve(hang)
+    prometheus.write([calls(name, "cart", 3, end)])
+    backends = connect(prometheus={"url": prometheus.url}, jaeger={"url": server.url, "timeout": 0.3})
+    evidence = backends.source(name).read(Window(end - 60, end), ["metrics", "spans"])
+    assert column(evidence.metrics, "service") == {"cart"}
+    assert gaps(evidence) == "Jaeger did not answer within 0.3 s (jaeger.timeout)."
+
+
+def test_a_back_end_that_is_down_is_left_alone_and_then_tried_again(connect, serve, monkeypatch):
+    monkeypatch.setattr(http, "PAUSES", (0, 0))
+    monkeypatch.setattr(http, "REST", 600)
+    server = serve(lambda _: (503, "overloaded"))
+    backends = connect(jaeger={"url": server.url})
+    assert all("overloaded" in gaps(spans(backends)) for _ in range(50))
+    assert len(server.requests) == 3 * http.FAILURES
+
+    monkeypatch.setattr(http, "REST", 0.3)
+    backends = connect(jaeger={"url": server.url})
+    assert all(spans(backends).gaps for _ in range(5))
+    server.answer = lambda _: NO_SERVICES
+    wait_for(lambda: not spans(backends).gaps, "the back end to be tried again")
+
+
+def test_all_runs_share_one_cap_on_open_requests(connect, serve):
+    lock, held, most = threading.Lock(), [], []
+
+    def slow(request):
+        with lock:
+            held.append(request)
+            most.append(len(held))
+        time.sleep(0.03)
+        held.pop()
+        return {"services": ["cart"]} if request.path.endswith("services") else {}
+
+    backends = connect(jaeger={"url": serve(slow).url, "concurrency": 2})
+    with ThreadPoolExecutor(8) as runs:
+        assert not any(evidence.gaps for evidence in runs.map(spans, [backends] * 8))
+    assert (len(most) > 32, max(most)) == (True, 2)

@@ -1,0 +1,180 @@
+import shlex
+import time
+
+import httpx
+import pytest
+
+from inquest.evidence.tables import Window
+from lab.servers.process import wait_for
+from tests.sources import standins
+from tests.sources.support import column, covered, deployment, everything, gaps, pod, rows, service, span
+
+
+class Store:
+    def __init__(self, server, url, section, connect):
+        self.server, self.url, self.section, self._connect = server, url, section, connect
+
+    def connect(self, *kubeconfig, settings=(), **own):
+        return self._connect(*kubeconfig, **{self.section: {"url": self.url, **own}}, **dict(settings))
+
+    def write(self, spans):
+        self.server.write(spans)
+        if hasattr(self.server, "zipkin_url"):  # Real Jaeger stores in the background, and counts what it has.
+            for trace in {each["traceId"] for each in spans[-60:]}:
+                wait_for(lambda trace=trace: self._has(trace, spans), "Jaeger to store the spans")
+
+    def _has(self, trace, spans):
+        _, body = standins.forward(standins.Request(f"/api/traces/{trace}", {}, {}), self.url)
+        return body.count(b'"operationName"') >= sum(each["traceId"] == trace for each in spans)
+
+
+@pytest.fixture
+def real(jaeger, connect):
+    return Store(jaeger, jaeger.url, "jaeger", connect)
+
+
+@pytest.fixture(params=["Jaeger", "Jaeger 2.18 stand-in", "Jaeger 2.19 stand-in", "Tempo stand-in"])
+def store(request, serve, connect):
+    if request.param == "Jaeger":
+        return request.getfixturevalue("real")
+    tempo = "Tempo" in request.param
+    server = standins.Tempo() if tempo else standins.Jaeger2(current="2.19" in request.param)
+    return Store(server, serve(server).url, "tempo" if tempo else "jaeger", connect)
+
+
+def call(namespace, at, callee="cart", there=None, **options):
+    root = span("web", namespace, at)
+    client = span("web", namespace, at + 0.001, root, kind="CLIENT")
+    return [root, client, span(callee, there or namespace, at + 0.002, client, **options)]
+
+
+def read(source, end, *focus):
+    return source.read(Window(end - 200, end), ["spans"], focus or None)
+
+
+def test_whole_traces_arrive_once_with_their_peers(store, name, end):
+    root, client, server = call(name, end - 50, tags={"error": "true", "k8s.pod.name": "cart-0"})
+    store.write([root, client, server])
+    evidence = read(store.connect().source(name), end, "web", "cart")
+    found = {row["span_id"]: row for row in rows(evidence.spans)}
+    assert len(evidence.spans) == 3
+    assert (found[client["id"]]["peer"], found[root["id"]]["parent_id"]) == ("cart", None)
+    row = found[server["id"]]
+    assert row.pop("time").timestamp() == pytest.approx(end - 49.998, abs=1e-5)
+    assert row == {
+        "duration": 0.02, "trace_id": root["traceId"], "span_id": server["id"], "parent_id": client["id"],
+        "service": "cart", "pod": "cart-0", "operation": "get", "kind": "server", "peer": None, "error": True,
+        "namespace": name,
+    }  # fmt: skip
+    assert (covered(evidence), evidence.gaps) == ({"web": False, "cart": False}, ())
+
+
+def test_a_capped_search_is_a_sample_spread_over_the_window(store, name, end):
+    store.write([span("busy", name, end - 199.5 + index) for index in range(200)])
+    evidence = read(store.connect(traces=4).source(name), end, "busy")
+    quarters = [(end - row["time"].timestamp()) // 50 for row in rows(evidence.spans)]
+    assert sorted(quarters) == [0] * 4 + [1] * 4 + [2] * 4 + [3] * 4
+    assert covered(evidence) == {"busy": True}
+
+
+def test_another_namespace_is_named_but_quoted_only_if_linked(store, name, end):
+    data = f"{name}-data"
+    store.write(call(name, end - 50, "db", data, operation="select salary"))
+    unlinked = read(store.connect().source(name), end, "web", "db", f"db.{data}")
+    assert column(unlinked.spans, "peer", kind="client") == {f"db.{data}"}
+    assert "salary" not in everything(unlinked)
+    assert covered(unlinked) == {"web": False}
+    backends = store.connect(settings={"links": {name: [data]}})
+    assert column(read(backends.source(name), end, "web").spans, "service") == {"web", f"db.{data}"}
+    assert "web" not in everything(read(backends.source(data), end, "db"))
+
+
+def test_a_loud_namesake_neither_hides_a_service_nor_makes_it_look_silent(request, store, name, end):
+    theirs = [span("twin", f"{name}-other", end - 20 + index / 10) for index in range(30)]
+    store.write([span("twin", name, end - 30), *theirs])
+    source = store.connect(traces=4).source(name)
+    for _ in range(2):
+        evidence = read(source, end, "twin")
+        if "2.18" in request.node.name:  # It cannot search by attribute.
+            assert not len(evidence.spans)
+            assert not evidence.coverage
+        else:
+            assert (len(evidence.spans), covered(evidence)) == (1, {"twin": False})
+
+
+def test_a_store_of_two_clusters_gives_only_ours(real, name, end):
+    ours = call(name, end - 50, tags={"k8s.cluster.name": "ours"})
+    real.write([*ours, span("cart", name, end - 40, tags={"k8s.cluster.name": "theirs", "error": "true"})])
+    evidence = read(real.connect(settings={"cluster": {"name": "ours"}}).source(name), end, "cart")
+    assert (len(evidence.spans), column(evidence.spans, "error")) == (3, {False})
+    unsure = read(real.connect().source(name), end, "cart")
+    assert (len(unsure.spans), unsure.coverage, "cluster.name" in gaps(unsure)) == (0, (), True)
+
+
+def test_spans_without_a_namespace_need_a_known_pod_or_the_administrators_word(real, cluster, namespace, end):
+    known, bare = f"known-{namespace}", f"bare-{namespace}"
+    cluster.apply(pod(f"{known}-0", known), deployment(bare), namespace=namespace)
+    real.write([span(known, None, end - 50, tags={"k8s.pod.name": f"{known}-0"}), span(bare, None, end - 50)])
+    evidence = read(real.connect(cluster.kubeconfig).source(namespace), end)
+    assert covered(evidence) == {known: False}
+    assert "jaeger.namespace" in gaps(evidence)
+    for word in (namespace, "*"):
+        backends = real.connect(cluster.kubeconfig, namespace=word)
+        assert column(read(backends.source(namespace), end, bare).spans, "service") == {bare}
+        assert not len(read(backends.source("default"), end, bare, known).spans)
+
+
+def test_names_and_peers_are_those_of_kubernetes(real, cluster, namespace, end):
+    env = [{"name": "OTEL_SERVICE_NAME", "value": f"storefront-{namespace}"}]
+    _, cart, _ = cluster.apply(deployment("web", env=env), service("cart"), deployment("cart"), namespace=namespace)
+    peers = {
+        "cart:8080": "cart",
+        f"cart.{namespace}.svc.cluster.local.": "cart",
+        cart["spec"]["clusterIP"]: "cart",
+        "CartService": "cart",
+        "db-0.db.data.svc.cluster.local": "db.data",
+        "https://user:hunter2@api.example.com:443/pay?key=1": "api.example.com",
+        "[2001:db8::1]:53": "2001:db8::1",
+    }
+    common = {"name": env[0]["value"], "namespace": namespace, "at": end - 50, "kind": "CLIENT"}
+    spans = {address: span(**common, tags={"server.address": address}) for address in peers}
+    real.write(list(spans.values()))
+    evidence = read(real.connect(cluster.kubeconfig).source(namespace), end, "web")
+    found = {row["span_id"]: row["peer"] for row in rows(evidence.spans, service="web")}
+    assert {address: found[each["id"]] for address, each in spans.items()} == peers
+
+
+def test_spans_that_may_still_be_on_their_way_are_not_covered(real, name):
+    real.write(call(name, time.time() - 30))
+    evidence = read(real.connect().source(name), time.time(), "web")
+    assert evidence.coverage[0].window.end <= time.time() - 6
+
+
+def test_a_trace_of_twenty_thousand_spans_is_cut_and_the_cut_is_stated(connect, serve, name, end):
+    store, root = standins.Jaeger2(current=True), span("batch", name, end - 50)
+    store.write([root, *(span("batch", name, end - 49 + index / 1000, root) for index in range(20_000))])
+    evidence = read(connect(jaeger={"url": serve(store).url}).source(name), end, "batch")
+    assert (len(evidence.spans), covered(evidence)) == (2000, {"batch": True})
+    assert "first 2000 spans" in gaps(evidence)
+
+
+def test_services_that_the_first_traces_pass_through_are_not_searched_again(connect, serve, name, end):
+    store, chain = standins.Jaeger2(current=True), [f"s{index}" for index in range(15)]
+    for second in range(0, 200, 5):
+        parent = None
+        for each in chain:
+            store.write([parent := span(each, name, end - 199 + second, parent)])
+    server = serve(store)
+    evidence = read(connect(jaeger={"url": server.url}).source(name), end, *chain)
+    assert (len(evidence.spans), covered(evidence)) == (24 * 15, dict.fromkeys(chain, True))
+    assert len(server.requests) == 1 + 2 * 4
+
+
+def test_a_citation_fetches_the_same_spans_whatever_the_name(real, name, end):
+    odd = f'ca"rt&{name}'
+    real.write([span(odd, name, end - 50, operation="get /login?token=hunter2")])
+    source = real.connect(public_url=real.url).source(name)
+    assert column(read(source, end, odd).spans, "operation") == {"get /login?token=[redacted]"}
+    command, url = source.cite("spans", odd, "", Window(end - 200, end))
+    assert "get /login" in httpx.get(shlex.split(command)[1], trust_env=False).text
+    assert url.startswith(f"{real.url}/search?service=ca%22rt%26")
