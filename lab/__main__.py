@@ -7,10 +7,13 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import click
+import httpx
 
 from lab.live import node, platforms
 from lab.live.trial import Trials
 from lab.shop.scenarios import SCENARIOS
+
+RECORDED = {"misses": ("wrong", "missed"), "all": ("wrong", "missed", "right")}
 
 
 @click.command(context_settings={"show_default": True})
@@ -20,7 +23,7 @@ from lab.shop.scenarios import SCENARIOS
 @click.option("--baseline", default=120, type=click.IntRange(30), help="Seconds of health before the fault.")
 @click.option("--intensity", default=1.0, type=click.FloatRange(0, 1, min_open=True), help="Of the switches.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="By default, a new folder in out/.")
-@click.option("--record", is_flag=True, help="Also save a recording of each incident.")
+@click.option("--record", type=click.Choice(list(RECORDED)), help="Also save recordings of these incidents.")
 @click.option("--kind", is_flag=True, help="Run on kind, not on a node of the lab's own.")
 def main(
     scenarios: tuple[str, ...],
@@ -29,7 +32,7 @@ def main(
     baseline: int,
     intensity: float,
     out: Path | None,
-    record: bool,
+    record: str | None,
     kind: bool,
 ) -> None:
     """Install Inquest in a real cluster, break a shop in each SCENARIO's way (by default all), and check the verdicts.
@@ -53,7 +56,7 @@ def main(
     click.echo("Starting the cluster")
     with (platforms.on_kind if kind else platforms.on_node)() as (api, environment):
         click.echo(f"Running {len(names)} scenarios, {shops} at a time, into {out}")
-        trials = Trials(api, out, baseline, intensity, environment if record else None)
+        trials = Trials(api, out, baseline, intensity, RECORDED[record] if record else (), environment)
         with ThreadPool(shops) as pool:
             right = sum(pool.imap_unordered(lambda numbered: _try(trials, *numbered), enumerate(names, 1)))
         (out / "inquest.log").write_text(api.logs("inquest"))
@@ -64,7 +67,7 @@ def main(
 def _try(trials: Trials, number: int, name: str) -> bool:
     try:
         result = trials.run(number, name)
-    except (RuntimeError, TimeoutError) as error:
+    except (RuntimeError, TimeoutError, httpx.HTTPError) as error:
         click.echo(f"The lab could not run {name}: {error}", err=True)
         return False
     said = ", ".join(map(" ".join, result.causes)) or result.reason

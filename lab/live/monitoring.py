@@ -10,6 +10,7 @@ from lab.live import manifests
 from lab.live.api import Api, Object
 from lab.live.images import REGISTRY, TAG
 from lab.live.manifests import BACKSTAGE, MONITORING, named
+from lab.live.node import FRUGAL_GO
 from lab.servers import ROOT
 
 Program = Callable[[str], tuple[Object, list[Object]]]
@@ -108,7 +109,7 @@ def install(api: Api, program: Program, loki: str | None) -> None:
         container, volumes = program(name)
         container |= {
             "args": _ARGUMENTS[name],
-            "env": [{"name": key, "value": value} for key, value in _JAEGER.items()] if name == "jaeger" else [],
+            "env": [{"name": key, "value": value} for key, value in (FRUGAL_GO | _JAEGER).items()],
             "readinessProbe": {"tcpSocket": {"port": ports[0]}, "periodSeconds": 2},
             "resources": {"requests": {"cpu": "10m"}},
             "volumeMounts": [*container.get("volumeMounts", []), {"name": "config", "mountPath": "/config"}],

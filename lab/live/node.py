@@ -39,6 +39,8 @@ DEBIAN_PACKAGES = {
 }
 """Each program that the lab needs from the system, and the package that has it."""
 PROGRAMS = ("etcd", "kube-apiserver", "kubelet", "kubectl", "helm", "coredns", "prometheus", "jaeger-all-in-one")
+FRUGAL_GO = {"GOGC": "400"}
+"""Go's servers collect garbage a quarter as often: the lab is short of CPU, not of memory."""
 
 _FOLDER = "LAB_NODE_FOLDER"
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -78,7 +80,7 @@ def enter(command: Sequence[str]) -> int:
     """Runs a command in new namespaces, where it can call `boot`, and removes all that it leaves."""
     with tempfile.TemporaryDirectory(prefix="inquest-lab-") as folder:
         unshare = ["unshare", "--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"]
-        child = subprocess.Popen([*unshare, *command], env=os.environ | {_FOLDER: folder})
+        child = subprocess.Popen([*unshare, *command], env=os.environ | FRUGAL_GO | {_FOLDER: folder})
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             return child.wait()
@@ -111,6 +113,7 @@ def boot() -> Iterator[Path]:
             f"--etcd-servers={stack.enter_context(Etcd()).url}",
             f"--advertise-address={ADDRESS}",
             "--cert-dir=certificates",
+            "--enable-priority-and-fairness=false",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/16",

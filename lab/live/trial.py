@@ -4,7 +4,8 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Collection
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import partial
@@ -15,7 +16,7 @@ from lab.live import monitoring
 from lab.live.api import Api, Object
 from lab.live.shop import Shop
 from lab.servers import wait_for
-from lab.shop.scenarios import SCENARIOS, Scenario
+from lab.shop.scenarios import SCENARIOS
 from lab.shop.topology import ENTRY
 
 PAGE_AFTER = 30.0
@@ -59,17 +60,26 @@ class Trials:
     out: Path
     baseline: float
     intensity: float
-    recorder: dict[str, str] | None
-    """The environment in which to record each incident afterwards. None to record nothing."""
+    record: Collection[str]
+    """The outcomes after which to record the incident."""
+    environment: dict[str, str] | None
+    """In which `inquest` on this machine reaches the sources."""
 
     def run(self, number: int, name: str) -> Result:
-        scenario, disturbed = SCENARIOS[name], 0
-        while not (shop := self._healthy_shop(f"shop-{number}{'x' * disturbed}", scenario)):
-            if (disturbed := disturbed + 1) > MAX_DISTURBED:
-                raise RuntimeError("alerts keep firing before the fault. Is the machine too busy for so many shops?")
+        for disturbed in range(MAX_DISTURBED + 1):
+            with closing(Shop(self.api, f"shop-{number}{'x' * disturbed}")) as shop:
+                shop.open(SCENARIOS[name])
+                time.sleep(self.baseline)
+                self.api.wait_until_ready("inquest", "inquest")
+                if not self._investigations(shop.namespace):
+                    return self._try(shop, f"{name}-{number}", name, disturbed)
+        raise RuntimeError("alerts keep firing before the fault. Is the machine too busy for so many shops?")
+
+    def _try(self, shop: Shop, case: str, name: str, disturbed: int) -> Result:
+        scenario = SCENARIOS[name]
         if scenario.heals_after:
             # The alert outlasts the fault by its 30 s window, and is held back until the fault has gone.
-            monitoring.silence(self.api, shop.namespace, scenario.heals_after + 5)
+            monitoring.silence(self.api, shop.namespace, scenario.heals_after + 12)
         injected = time.time()
         for step in scenario.steps:
             shop.do(step, self.intensity)
@@ -82,28 +92,16 @@ class Trials:
             monitoring.page(self.api, shop.namespace, ENTRY)
 
         found, finished = self._await_verdict(shop.namespace)
-        case, answer = f"{name}-{number}", scenario.answers[0] if scenario.answers else None
+        answer = scenario.answers[0] if scenario.answers else None
         label = (answer.name, answer.faults[0]) if answer else (None, None)
         result = Result(case, name, *label, self.intensity, injected, disturbed, **_verdict(found, finished))
-        if found and self.recorder is not None:
+        if found and result.outcome in self.record:
             self._record(found[0], self.out / case)
         (self.out / case).mkdir(exist_ok=True)
         (self.out / case / "investigations.json").write_text(json.dumps(found, indent=1))
         with (self.out / "labels.jsonl").open("a") as labels:
             labels.write(json.dumps(asdict(result)) + "\n")
-        shop.close()
         return result
-
-    def _healthy_shop(self, namespace: str, scenario: Scenario) -> Shop | None:
-        """A shop that has run through its baseline, or None if an overloaded machine made it raise an alert."""
-        shop = Shop(self.api, namespace)
-        shop.open(scenario)
-        time.sleep(self.baseline)
-        self.api.wait_until_ready("inquest", "inquest")
-        if self._investigations(namespace):
-            shop.close()
-            return None
-        return shop
 
     def _investigations(self, namespace: str) -> list[Object]:
         listed = self.api.items("inquest.dev/v1alpha1", "Investigation", namespace)
@@ -127,7 +125,7 @@ class Trials:
         question = [f"{flags[key]}={value}" for key, value in investigation["spec"].items()]
         where = [f"--namespace={investigation['metadata']['namespace']}", f"--record={folder}"]
         command = ["nice", "-n19", sys.executable, "-m", "inquest", "investigate", *where, *question]
-        done = subprocess.run(command, env=self.recorder, capture_output=True, text=True)
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         if not folder.exists():
             print(f"{folder.name} was not recorded: {done.stderr.strip()[-300:]}", file=sys.stderr)
 
