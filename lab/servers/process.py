@@ -52,7 +52,8 @@ class Process:
     """A running program, run in the folder of `log`, which takes its output. With no log, read `popen.stdout`.
 
     Beside it a shell waits on a pipe from this process. However this process ends, even by SIGKILL, the pipe closes
-    and the shell kills the program and its children.
+    and the shell kills the program and its children. Each gets a process group and not a session, because Linux
+    shares the CPU out by session, where `nice` has no effect.
     """
 
     def __init__(self, command: Sequence[str | Path], log: Path | None, env: Mapping[str, str] | None = None) -> None:
@@ -64,13 +65,13 @@ class Process:
                 stderr=subprocess.STDOUT,
                 cwd=log.parent if log else None,
                 env=env,
-                start_new_session=True,
+                process_group=0,
             )
         self.log = log
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -KILL -{self.popen.pid} 2>/dev/null"],
             stdin=subprocess.PIPE,
-            start_new_session=True,
+            process_group=0,
         )
 
     def __enter__(self) -> Self:
