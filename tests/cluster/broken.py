@@ -183,6 +183,9 @@ def starved(w):
     killed(w, HERE, CLOSED, resources={"limits": {"cpu": "10m"}})
 
 
+case(F.DISK_FULL, "cannot write", harmful=False)(lambda w: w.log("cart", "write /data/a: no space left on device"))
+
+
 @case(F.PORT_CONFLICT, "container proxy claims its port 8080")
 def port_conflict(w):
     pod = w.crashes(w.roll(), "listen tcp :8080: bind: address already in use")

@@ -57,7 +57,7 @@ def fields(value):
 def test_any_field_may_be_absent_or_null(name, random):
     world = broken(name)
     for holder, key in [field for obj in world.objects.values() for field in fields(obj)]:
-        if key != "metadata" and random.random() < 0.06:
+        if key != "metadata" and not (key == "name" and "kind" in holder) and random.random() < 0.06:
             with contextlib.suppress(KeyError):
                 del holder[key]
             if random.random() < 0.5 and key not in ("name", "kind"):

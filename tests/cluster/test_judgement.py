@@ -3,8 +3,10 @@
 import json
 import shlex
 
+import pyarrow as pa
 import pytest
 
+from inquest.evidence.tables import Evidence, conform
 from inquest.faults import Fault
 from tests.cluster import broken
 from tests.cluster.world import DAY, NOW, World, ago, condition
@@ -78,6 +80,29 @@ def test_optional_addresses_spare_ports_and_leftover_policies_are_oddities(w):
     w["Service", "cart"]["spec"]["ports"].append({"port": 9100, "targetPort": "metrics"})
     w.add("NetworkPolicy", "lock", spec={"podSelector": {}})
     w.log("shop-ui", "dial tcp: lookup assistant: no such host")
+    assert w.findings() and w.harmful() == []
+
+
+def test_a_harmless_rollout_does_not_make_old_oddities_harmful(w):
+    w.app("admin", env={"CART_URL": "http://cart:9999", "DB_ADDR": "db-old:5432"})
+    w["Service", "admin"]["spec"]["ports"] = [{"port": 80, "targetPort": 3000}]
+    w.roll("admin", image="registry.test/admin:2")
+    assert len(w.findings()) == 2 and w.harmful() == []
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_only_calls_with_no_server_side_tell_that_a_service_is_missed(w, answered):
+    broken.zero(w)
+    w.edit("Deployment", "cart")["metadata"]["generation"] = 2
+    calls = [{"span_id": f"c{n}", "parent_id": None, "peer": "cart.shop", "error": True} for n in range(3)]
+    servers = [{"span_id": f"s{n}", "parent_id": f"c{n}"} for n in range(3 * answered)]
+    spans = conform("spans", pa.Table.from_pylist([{"time": NOW * 10**6, **span} for span in calls + servers]))
+    assert w.cluster().findings(Evidence(spans=spans))[0].weight == (0.45 if answered else 0.9)
+
+
+def test_a_crash_for_want_of_database_connections_is_not_the_clients_fault(w):
+    w.app("orders")
+    w.crashes(w.pod("orders"), "SQLNonTransientConnectionException: Too many connections")
     assert w.findings() and w.harmful() == []
 
 

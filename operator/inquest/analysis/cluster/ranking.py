@@ -13,6 +13,8 @@ from inquest.resource.hypothesis import Kind
 
 STALE = 6 * 3600.0
 """What has lasted this long is seldom today's news. It stays confirmable if it is an outage, for the alert about it."""
+NOISE = 0.1
+"""Below this an oddity is not worth a reader's time, even as a suspect."""
 HEARD = 0.02
 """What callers' complaints add, to order outages that are otherwise equal."""
 _SYMPTOMS = frozenset(
@@ -37,7 +39,7 @@ def rank(survey: Survey, findings: Iterable[Finding]) -> list[Finding]:
     for finding in merged:
         for victim in finding.victims if finding.weight > DOUBTFUL else ():
             harming[victim].append(finding)
-    ranked = [_demote(survey, finding, harming) for finding in merged]
+    ranked = [_demote(survey, finding, harming) for finding in merged if finding.weight >= NOISE]
     return sorted(ranked, key=lambda f: (-f.weight, -len(f.victims), -(f.since or 0), f.name, f.fault))
 
 

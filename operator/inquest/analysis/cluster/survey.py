@@ -145,12 +145,16 @@ class Survey:
         return [Line(names[service], time and time / 1e6, text) for service, time, text in rows]
 
     @cached_property
-    def _failing(self) -> set[str | None]:
-        spans = self._telemetry.spans.select(["time", "peer", "error"])
+    def _failing(self) -> set[str]:
+        """The peers of calls that fail with no server side."""
+        spans = self._telemetry.spans.select(["time", "peer", "error", "span_id", "parent_id"])
         end = pc.max(spans["time"]).value or 0
         late = pc.greater(spans["time"], pa.scalar(end - round(LOG_LAG * 1e6), TIME))
-        counts = pc.value_counts(spans.filter(pc.and_(late, spans["error"]))["peer"].drop_null()).to_pylist()
-        return {self.directory.resolve(peer["values"]) for peer in counts if peer["counts"] >= MIN_LINES}
+        failed = spans.filter(pc.and_(late, spans["error"]))
+        answered = spans["parent_id"].filter(pc.is_in(spans["parent_id"], failed["span_id"].combine_chunks()))
+        peers = failed["peer"].filter(pc.invert(pc.is_in(failed["span_id"], answered.combine_chunks()))).drop_null()
+        hosts = [peer["values"] for peer in pc.value_counts(peers).to_pylist() if peer["counts"] >= MIN_LINES]
+        return {self.directory.resolve(host) or self.directory.shorten(host) for host in hosts}
 
     @cached_property
     def _of_ended(self) -> pa.Table:

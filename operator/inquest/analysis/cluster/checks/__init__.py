@@ -61,6 +61,7 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
     gateways.ingress_back_ends,
     gateways.lost_routes,
     databases.refusals,
+    storage.cannot_write,
     workloads.scaled_to_zero,
     workloads.failed_jobs,
     workloads.autoscalers,

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from inquest.analysis.cluster.addresses import LOCAL, Address, is_ip
-from inquest.analysis.cluster.changes import configured, mend, revisions
+from inquest.analysis.cluster.changes import differences, mend, revisions, rollouts, template_of
 from inquest.analysis.cluster.checks.services import moved_away, other_ports
-from inquest.analysis.cluster.objects import each, listed
+from inquest.analysis.cluster.objects import created, each, listed
 from inquest.analysis.cluster.snapshot import Workload
 from inquest.analysis.cluster.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey, cite
-from inquest.analysis.findings import ClientError, Complaint, Finding
+from inquest.analysis.findings import Change, ClientError, Complaint, Finding
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind
 
@@ -27,15 +27,14 @@ def wrong_addresses(survey: Survey) -> Iterator[Finding]:
             why, weight = found
             target = survey.directory.resolve(address.host) or address.host
             heard = [complaint for complaint in survey.by(service) if complaint.target == target]
-            rollout = survey.rollout(address.workload, configured(address.workload))
-            fresh = rollout is not None and address.where.removeprefix("argument ") in rollout.statement
-            # An address that is not there may be an optional one, for which the client complains all day.
-            if heard and (fresh or weight >= DOUBTFUL):
-                weight = OUTAGE
-            elif fresh or heard:
-                weight = LIKELY if weight >= DOUBTFUL or (fresh and not address.workload.ready) else DOUBTFUL
+            missed = bool(heard) or (target not in survey.snapshot.named and survey.missed(target))
+            field = address.where if address.where.startswith("env") else "args|command"
+            fresh = _brought(survey, address.workload, field)
+            # An address may be unused, or an optional one of which the client complains all day.
+            signs = missed + bool(fresh) + (weight >= LIKELY) + bool(fresh and not address.workload.ready)
+            weight = (OUTAGE if missed else LIKELY) if signs > 1 else DOUBTFUL if signs else weight
             statement = f"{address.workload} has {address.where} pointing at {address}, {why}"
-            yield _finding(survey, address.workload, Fault.WRONG_ADDRESS, statement, weight, heard)
+            yield _finding(survey, address.workload, Fault.WRONG_ADDRESS, statement, weight, heard, fresh)
 
 
 def wrong_dns_policy(survey: Survey) -> Iterator[Finding]:
@@ -58,7 +57,8 @@ def wrong_dns_policy(survey: Survey) -> Iterator[Finding]:
         if workload.pods and (heard or (not searches and (needs or (unwell and policy == "None")))):
             weight = OUTAGE if heard else HARM if unwell else DOUBTFUL
             statement = f"{workload} cannot look up the cluster's names: it has {why}"
-            yield _finding(survey, workload, Fault.WRONG_DNS_POLICY, statement, weight, heard)
+            rollout = _brought(survey, workload, "dnsPolicy|dnsConfig|hostNetwork")
+            yield _finding(survey, workload, Fault.WRONG_DNS_POLICY, statement, weight, heard, rollout)
 
 
 def _wrong_port(survey: Survey, address: Address) -> tuple[str, float] | None:
@@ -98,11 +98,23 @@ def _alike(host: str, names: tuple[str, ...]) -> list[str]:
     return [*get_close_matches(host, names, cutoff=TYPO), *akin]
 
 
+def _brought(survey: Survey, workload: Workload, fields: str) -> Change | None:
+    """The latest rollout, if it changed one of the fields, which stand with `|` between them."""
+    templates = [template_of(revision) for revision in revisions(workload)[-2:]]
+    changed = {what.rpartition(" ")[0] for what in differences(*templates)} if len(templates) == 2 else set()
+    return next(reversed(rollouts(survey.snapshot, workload)), None) if changed & {*fields.split("|")} else None
+
+
 def _finding(
-    survey: Survey, workload: Workload, fault: Fault, statement: str, weight: float, heard: list[Complaint]
+    survey: Survey,
+    workload: Workload,
+    fault: Fault,
+    statement: str,
+    weight: float,
+    heard: list[Complaint],
+    rollout: Change | None,
 ) -> Finding:
-    since = configured(workload)
-    rollout = survey.rollout(workload, since)
+    since = rollout.time if rollout else created(workload.obj)
     step = mend(workload.obj, "Correct it", survey.kubectl("edit", workload.ref))
     return Finding(
         Kind.SERVICE,

@@ -139,7 +139,7 @@ def crash_loop(survey: Survey, pod: Pod) -> Trouble | None:
         (f"{end.restarts} restarts; the last run {how} after {end.ran:.0f} s", *(f"Log: {quote(x)}" for x in quoted)),
         (f"Read its last run: {survey.kubectl('logs', pod.name, '-c', end.name, '--previous')}",),
         since=since,
-        cap=DOUBTFUL if blameless else 1.0,
+        cap=DOUBTFUL - 0.1 if blameless or databases.overwhelmed(lines) else 1.0,
         settling=end.restarts < 2,
     )
 

@@ -54,16 +54,23 @@ def refusals(survey: Survey) -> Iterator[Finding]:
         heard = {name: lines for name, lines in heard.items() if survey.goes_on(name, (x.time for x in lines))}
         # Any server logs a bad login now and then; only its clients can tell that it matters.
         own = {n for n in heard if n in servers and fault is not Fault.CREDENTIALS_REJECTED}
-        clients: dict[str | None, list[str]] = defaultdict(list)
+        clients: dict[str, list[str]] = defaultdict(list)
         for name in sorted(heard.keys() - servers.keys()):
-            clients[_server(survey, name, heard[name][-1].text, servers, own)].append(name)
-        for server in sorted(own | set(filter(None, clients))):
+            for server in _servers(survey, name, heard[name][-1].text, servers, own):
+                clients[server].append(name)
+        for server in sorted({*own, *clients}):
             lines = [line for name in (server, *clients[server]) for line in heard.get(name, ())]
             if len(lines) >= MIN_LINES and (fault is not Fault.CREDENTIALS_REJECTED or len(clients[server]) > 1):
-                yield _finding(survey, servers[server], fault, clients.pop(server), lines)
-        for name in (name for names in clients.values() for name in names if fault is Fault.CREDENTIALS_REJECTED):
+                yield _finding(survey, servers[server], fault, clients[server], lines)
+        for name in sorted(heard.keys() - servers.keys()) if fault is Fault.CREDENTIALS_REJECTED else ():
             if len(heard[name]) >= MIN_LINES and name in survey.snapshot.named:
                 yield _finding(survey, survey.snapshot.named[name][0], fault, [], heard[name])
+
+
+def overwhelmed(lines: list[str]) -> bool:
+    """Whether a client's lines say that its database takes no more connections or writes, which is not its fault."""
+    faults = (Fault.CONNECTIONS_EXHAUSTED, Fault.DATABASE_READ_ONLY)
+    return any(re.search(REFUSALS[fault], line, re.I) for fault in faults for line in lines)
 
 
 def misaddressed(survey: Survey, pod: Pod, lines: list[str], since: float | None) -> str | None:
@@ -89,11 +96,10 @@ def _product(workload: Workload) -> str | None:
     return next((words for image, words in _PRODUCTS for name in names if re.search(image, name)), None)
 
 
-def _server(survey: Survey, client: str, text: str, servers: dict[str, Workload], own: set[str]) -> str | None:
-    """The one server that a client's line can be about. Its address is often in a Secret, so this may not be known."""
+def _servers(survey: Survey, client: str, text: str, servers: dict[str, Workload], own: set[str]) -> set[str]:
+    """The servers that a client's line can be about. Its address is often in a Secret, so there may be several."""
     fitting = {name for name, workload in servers.items() if re.search(_product(workload) or "", text, re.I)}
-    candidates = fitting & survey.callees.get(client, set()) or fitting & own or fitting
-    return min(candidates) if len(candidates) == 1 else None
+    return fitting & survey.callees.get(client, set()) or fitting & own or fitting
 
 
 def _finding(survey: Survey, workload: Workload, fault: Fault, clients: list[str], lines: list[Line]) -> Finding:
@@ -103,7 +109,7 @@ def _finding(survey: Survey, workload: Workload, fault: Fault, clients: list[str
         certain = any(line.service == name for line in lines) or any(name in survey.callees.get(c, ()) for c in clients)
         weight = SHARED if clients and certain else HARM if certain else DOUBTFUL
     else:
-        statement, weight = f"{name} has its login rejected: {quote(lines[-1].text)}", HARM
+        statement, weight = f"{name} has its login rejected: {quote(lines[-1].text)}", DOUBTFUL
     examples = {line.service: line for line in lines}
     return Finding(
         Kind.SERVICE,

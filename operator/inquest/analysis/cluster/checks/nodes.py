@@ -19,7 +19,7 @@ from inquest.analysis.cluster.objects import (
 )
 from inquest.analysis.cluster.pods import harm
 from inquest.analysis.cluster.snapshot import Pod
-from inquest.analysis.cluster.survey import DOUBTFUL, HARM, MIN_LINES, ODDITY, SHARED, Survey, Trouble, cite
+from inquest.analysis.cluster.survey import DOUBTFUL, MIN_LINES, ODDITY, SHARED, Survey, Trouble, cite
 from inquest.analysis.findings import ClientError, Complaint, Finding
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind
@@ -113,9 +113,8 @@ def services_unreachable_from_one_node(survey: Survey) -> Iterator[Finding]:
     statement = f"only callers on Node {node} ({listed(callers)}) cannot reach {listed(targets)}, whose pods are ready"
     since = earliest(time for complaint in stuck[node] for time in complaint.times[:1])
     trouble = Trouble(Fault.KUBE_PROXY_DOWN, statement, cite(stuck[node]), since=since)
-    # One caller may have trouble of its own, and so may one callee.
-    weight = ODDITY if len(targets) < 2 else DOUBTFUL if len(callers) < 2 else HARM
-    yield node_finding(node, trouble, frozenset(callers), weight)
+    # It is never more than an inference: the callers may have trouble of their own, and so may a single callee.
+    yield node_finding(node, trouble, frozenset(callers), DOUBTFUL - 0.05 if len(targets) > 1 else ODDITY)
 
 
 def node_finding(node: str, trouble: Trouble, victims: frozenset[str], weight: float) -> Finding:

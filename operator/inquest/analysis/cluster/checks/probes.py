@@ -38,7 +38,7 @@ def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
         message = _failure(survey, pod, kind)
         grace = pod.spec.get("terminationGracePeriodSeconds") or 30
         cap = 1.0
-        if wrong := _wrong_port(container, kind, message):
+        if wrong := _wrong_port(pod, container, kind, message):
             fault, why = Fault.LIVENESS_PROBE_WRONG_PORT, wrong
         elif wrong := _wrong_protocol(container, kind, message):
             fault, why = Fault.LIVENESS_PROBE_WRONG_PROTOCOL, wrong
@@ -69,7 +69,7 @@ def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
         if not message and starting:
             continue
         cap, settling = 1.0, False
-        if wrong := _wrong_port(container, "readiness", message):
+        if wrong := _wrong_port(pod, container, "readiness", message):
             fault, why = Fault.READINESS_PROBE_WRONG_PORT, wrong
         elif wrong := _wrong_protocol(container, "readiness", message):
             fault, why = Fault.READINESS_PROBE_WRONG_PROTOCOL, wrong
@@ -134,12 +134,13 @@ def _others(container: Json, kind: str) -> list[Json]:
     return [probe for other in sorted(kinds) if (probe := container.get(f"{other}Probe"))]
 
 
-def _wrong_port(container: Json, kind: str, message: str) -> str | None:
+def _wrong_port(pod: Pod, container: Json, kind: str, message: str) -> str | None:
     port = probe_port(container, part(container, f"{kind}Probe"))
     served = {p.get("containerPort") for p in each(container, "ports")}
     served |= {probe_port(container, probe) for probe in _others(container, kind)} - {None}
     configured = re.search(rf"\b{re.escape(str(port))}\b", str([container.get(f) for f in ("env", "command", "args")]))
-    answered = message and not _NO_LISTENER.search(message) and not isinstance(port, str)
+    relayed = container is not pod.container(container.get("name"))  # A sidecar answers in any case.
+    answered = message and not relayed and not _NO_LISTENER.search(message) and not isinstance(port, str)
     if port is None or not served or port in served or configured or answered:
         return None
     return f"asks port {port}, and the container serves {listed(served)}"

@@ -21,7 +21,7 @@ from inquest.analysis.cluster.objects import (
     spell,
 )
 from inquest.analysis.cluster.snapshot import Pod
-from inquest.analysis.cluster.survey import Survey, Trouble
+from inquest.analysis.cluster.survey import RECENT, Survey, Trouble
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind
 
@@ -55,7 +55,8 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
     nodes = list(survey.all("Node").values()) if survey.snapshot.complete("Node") else []
     wanted = [node for node in nodes if _selected(pod, node) and _affine(pod, node)]
     for node in wanted:
-        if _room(pod, node) and "node.kubernetes.io/" in message and (broken := node_trouble(survey, node)):
+        broken = node_trouble(survey, node) if "taint" in message and _room(pod, node) else None
+        if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
     if fault := _commonest(message, _LATE):
         why, steps = _no_room(pod, fault, wanted, message), ()

@@ -23,7 +23,7 @@ from inquest.analysis.cluster.objects import (
     spell,
     when,
 )
-from inquest.analysis.cluster.snapshot import Pod, containers
+from inquest.analysis.cluster.snapshot import Pod, Workload, containers
 from inquest.analysis.cluster.survey import DOUBTFUL, LIKELY, ODDITY, OUTAGE, SHARED, Survey
 from inquest.analysis.findings import ClientError, Complaint, Finding
 from inquest.faults import Fault
@@ -34,15 +34,15 @@ _ROLE_LABELS = ("pod-template-hash", "controller-revision-hash", "statefulset.ku
 
 
 def selects_no_pods(survey: Survey) -> Iterator[Finding]:
-    snapshot = survey.snapshot
+    snapshot, fronted = survey.snapshot, _fronted(survey)
     for name, service in _selecting(survey) if snapshot.complete("Pod") else ():
         if snapshot.backends[name] or any(piece.get("endpoints") for piece in snapshot.slices.get(name, ())):
             continue
         selector, called = part(service, "spec", "selector"), snapshot.called(name)
         meant = [workload for workload in snapshot.named.get(called, ()) if workload.ready]
-        # A Service that is one of several ways to a workload, such as its canary, may well stand empty.
-        spare = called != name and any(snapshot.backends.get(called, ()))
-        if survey.missed(called) or (meant and not spare):
+        # A Service that is one of several ways to a workload may have stood empty for ever.
+        spare = not fronted.isdisjoint(meant) and not survey.recent(_changed(survey, name))
+        if (survey.missed(called) or meant) and not spare:
             weight = OUTAGE
         else:
             weight = DOUBTFUL if survey.callers.get(called) and survey.recent(_changed(survey, name)) else ODDITY / 3
@@ -71,8 +71,11 @@ def wrong_ports(survey: Survey) -> Iterator[Finding]:
             fault, why, weight, field, right = misfit
             if not all(map(all, verdicts)) and port.get("port") not in used:
                 weight = ODDITY  # A spare port, such as one for metrics.
-            elif survey.missed(survey.snapshot.called(name)):
-                weight = OUTAGE
+            elif weight < OUTAGE:
+                missed, changed = survey.missed(survey.snapshot.called(name)), survey.recent(_changed(survey, name))
+                weight = (
+                    OUTAGE if missed and changed else weight if missed or survey.recent(_edit(service)) else DOUBTFUL
+                )
             steps = [_patch(survey, name, f"Correct {field}", f"/spec/ports/{index}/{field}", right)] if right else []
             yield _finding(survey, name, fault, f"Service {name} {why}", weight, [], steps)
 
@@ -97,7 +100,7 @@ def other_ports(survey: Survey, address: Address) -> set[int]:
 def moved_away(survey: Survey, address: Address) -> bool:
     """Whether the Service was edited after its caller got the address."""
     service = survey.all("Service").get(survey.directory.service_object(address.host) or "", {})
-    return (edited(service) or 0) > max(configured(address.workload) or 0, created(service) or 0) + SAME_WRITE
+    return (_edit(service) or 0) > (configured(address.workload) or 0) + SAME_WRITE
 
 
 def missing_services(survey: Survey) -> Iterator[Finding]:
@@ -110,7 +113,7 @@ def missing_services(survey: Survey) -> Iterator[Finding]:
         if resource in ("services", "count/services") and quantity(used) >= quantity(hard)
     ]
     called = {address.host for addresses in survey.addresses.values() for address in addresses}
-    fronted = {workload for workloads in snapshot.backends.values() for workload in workloads}
+    fronted = _fronted(survey)
     for workload in snapshot.workloads if snapshot.complete("Service") else ():
         name, heard = workload.name, survey.about(workload.service)
         if name in survey.all("Service") or not (name in called or (heard and workload not in fronted)):
@@ -150,6 +153,12 @@ def missing_services(survey: Survey) -> Iterator[Finding]:
                 since,
                 next_steps=(step,),
             )
+
+
+def _fronted(survey: Survey) -> set[Workload]:
+    """The workloads that some Service with an address of its own selects."""
+    routed = [name for name, service in _selecting(survey) if dig(service, "spec", "clusterIP") != "None"]
+    return {workload for name in routed for workload in survey.snapshot.backends[name]}
 
 
 def _lost(complaints: list[Complaint]) -> bool:
@@ -192,11 +201,16 @@ def _misfit(port: Json, siblings: list[Json], pod: Pod) -> tuple[Fault, str, flo
 
 
 def _changed(survey: Survey, name: str) -> float | None:
-    """When the Service came to be as it is: its last edit, or else its endpoints' last change."""
+    """When the Service came to be as it is: its last edit or its endpoints' last change, or its pods' rollout."""
     service, slices = survey.all("Service")[name], survey.snapshot.slices.get(name, ())
     moved = latest(when(piece, "metadata", "annotations", _CHANGED) or edited(piece) for piece in slices)
-    last, born = edited(service), created(service)
-    return last if last and last - (born or 0) >= SAME_WRITE else latest([moved, born])
+    rollouts = (configured(workload) for workload in survey.snapshot.backends[name])
+    return latest([_edit(service) or moved, created(service), *rollouts])
+
+
+def _edit(service: Json) -> float | None:
+    last = edited(service)
+    return last if last and last - (created(service) or 0) >= SAME_WRITE else None
 
 
 def _patch(survey: Survey, name: str, what: str, path: str, value: object) -> str:
@@ -218,7 +232,10 @@ def _finding(
         weight,
         since,
         outage=weight >= LIKELY,
-        never_worked=weight >= OUTAGE and since is not None and since - (born or 0) < SAME_WRITE,
+        never_worked=weight >= OUTAGE
+        and survey.missed(called)
+        and since is not None
+        and since - (born or 0) < SAME_WRITE,
         evidence=tuple(evidence),
         next_steps=tuple(steps),
     )

@@ -1,6 +1,8 @@
 """Claims that do not bind, and volumes that do not mount."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from inquest.analysis.cluster.checks.admission import quota_fault, quota_trouble, usage
@@ -9,6 +11,7 @@ from inquest.analysis.cluster.objects import (
     created,
     dig,
     each,
+    earliest,
     edited,
     kubectl,
     labels_of,
@@ -21,12 +24,19 @@ from inquest.analysis.cluster.objects import (
     spell,
 )
 from inquest.analysis.cluster.snapshot import Pod
-from inquest.analysis.cluster.survey import RECENT, Survey, Trouble
+from inquest.analysis.cluster.survey import MIN_LINES, ODDITY, RECENT, Survey, Trouble
+from inquest.analysis.findings import Finding
 from inquest.faults import Fault
+from inquest.resource.hypothesis import Kind
 
 PROVISIONING = 120.0
 """Seconds that a cloud may take to create or attach a disk."""
 NEARLY_FULL = 0.8
+"""The share of a storage quota past which one more claim may well not fit."""
+_WRITES = {
+    Fault.DISK_FULL: r"no space left on device",
+    Fault.PERMISSION_DENIED: r"read-only file system|\b(?:open|mkdir|chown|file)\w* .{0,200}: permission denied",
+}
 
 
 def claim_unbound(survey: Survey, pod: Pod) -> Trouble | None:
@@ -58,6 +68,21 @@ def mount_fails(survey: Survey, pod: Pod) -> Trouble | None:
     fault = Fault.PERMISSION_DENIED if "permission denied" in event.message.lower() else Fault.VOLUME_MOUNT_FAILURE
     statement = f"{pod.workload} cannot mount a volume: {quote(event.message)}"
     return Trouble(fault, statement, settling=survey.now - (pod.born or 0) < PROVISIONING)
+
+
+def cannot_write(survey: Survey) -> Iterator[Finding]:
+    """A process that lives on while its writes fail."""
+    found = survey.grep("|".join(_WRITES.values()))
+    for fault, pattern in _WRITES.items():
+        said = defaultdict(list)
+        for line in found:
+            if line.service in survey.snapshot.named and re.search(pattern, line.text, re.I):
+                said[line.service].append(line)
+        for name, lines in said.items():
+            if len(lines) >= MIN_LINES and survey.goes_on(name, (line.time for line in lines)):
+                query = survey.kubectl("logs", survey.snapshot.named[name][0].ref, "--tail=50")
+                statement, since = f"{name} cannot write: {quote(lines[-1].text)}", earliest(x.time for x in lines)
+                yield Finding(Kind.SERVICE, name, fault, statement, query, frozenset({name}), 2 * ODDITY, since, False)
 
 
 def _missing(survey: Survey, pod: Pod, claim: str) -> Trouble:

@@ -22,7 +22,7 @@ def scaled_to_zero(survey: Survey) -> Iterator[Finding]:
         scaled = [change.time for change in scalings(survey.snapshot, workload)]
         untouched = (dig(workload.obj, "metadata", "generation") or 1) == 1
         since = scaled[-1] if scaled else None if untouched else edited(workload.obj)
-        young = survey.now - (since or 0) < PARKED
+        young = not (untouched and since is None) and survey.now - (since or created(workload.obj) or 0) < PARKED
         # KEDA and Knative scale to zero as a matter of course.
         managers = [str(write.get("manager")) for write in each(workload.obj, "metadata", "managedFields")]
         automatic = owner(workload.obj) or any("keda" in manager for manager in managers)
