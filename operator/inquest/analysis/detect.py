@@ -148,6 +148,11 @@ class Comparison:
         if hits < total * (0.5 if total < 12 else 0.25) or hits < min(bar.events - 1, total):
             return shift
 
+        # A rate smears one burst over several samples, which are then not so many witnesses.
+        brief = hits < total / 2 and np.ptp(after.time[outside]) < 2 * self.present.lookback(key.detail)
+        if brief and bar.spread:
+            return shift
+
         # Some series leave any band now and then. One earlier excursion is an incident; several are a habit.
         earlier = sign * before.value > max(sign * threshold, sign * (usual + observed) / 2)
         habit = int(np.count_nonzero(np.diff(earlier.astype(np.int8), prepend=0) == 1))
@@ -217,6 +222,13 @@ def looks_back(window: Window) -> list[Window]:
 _DIRECTIONS = {Signal.METRIC: (True, False), Signal.LOG: (True, False), Signal.STEP: (False,)}
 
 
+def _until_first(before: Series, hit: Mask) -> Series:
+    """A symptom shows late, so a baseline whose only hits are in its last moments is cut short of them."""
+    first = int(hit.argmax())
+    early = hit[first] and first >= 2 * th.MIN_BASELINE and before.time[-1] - before.time[first] <= th.LATE_ONSET
+    return before[:first] if early else before
+
+
 def _began(hits: Series) -> float | None:
     """A stray early hit is not the beginning, so the first tenth is passed over."""
     return float(hits.time[len(hits) // 10]) if len(hits) else None
@@ -234,6 +246,7 @@ def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -
 
 
 def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
+    before = _until_first(before, (before.value > 0) == rises) if rises else before
     usual, observed = float(before.value.mean()), float(after.value.mean())
     hit = (after.value > 0) == rises
     if rises:
@@ -260,9 +273,15 @@ def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Seri
         return Shift(key, True, window, False, usual, median(after.value), threshold, 0, len(after))
     # Jitter crosses a low threshold often, and would drown a few requests that take a hundred times as long.
     threshold = max(threshold, float(np.sort(after.value[slow])[int(slow.sum() * 0.75)]) / 4)
-    slow, earlier = after.value > threshold, before.value > threshold
+    slow, earlier = after.value > threshold, _until_first(before, before.value > threshold).value > threshold
     share, observed = float(slow.mean()), median(after.value[slow])
-    holds, parties = _events(bar, max(2 * bar.share, min(th.EVENT_FACTOR * earlier.mean(), 0.9)), earlier, after, slow)
+    holds, parties = _events(
+        bar,
+        max(bar.share * (1 if observed > 10 * usual else 2), min(th.EVENT_FACTOR * earlier.mean(), 0.9)),
+        earlier,
+        after,
+        slow,
+    )
     floor = th.SLOW_LEAST / 2
     strength = (
         math.log2((usual + (share - earlier.mean()) * (observed - usual) + floor) / (usual + floor)) if holds else 0

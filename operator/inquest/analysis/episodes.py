@@ -13,7 +13,7 @@ from inquest.analysis import thresholds as th
 from inquest.analysis.forecast import band, median
 from inquest.analysis.measures import Measures
 from inquest.analysis.measures.logs import is_error
-from inquest.analysis.measures.series import Floats, Key, Series
+from inquest.analysis.measures.series import Floats, Ints, Key, Series
 from inquest.evidence.tables import Window
 
 BUCKET = 5.0
@@ -93,6 +93,7 @@ def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> I
     troubled = troubled[size[troubled] >= _typical(size[troubled]) / 4]
     gap = 1.5 * step if step >= COARSE else max(th.BURST_GAP, 1.5 * step)
     for run in np.split(troubled, np.flatnonzero(np.diff(time[troubled]) > gap) + 1):
+        run = _core(run, size)
         start, end = time[run[0]] - step, time[run[-1]]
         ongoing = bool(time[-1] - end <= max(np.diff(time[run], prepend=start).max() - step, step / 2))
         if not ongoing:
@@ -100,6 +101,14 @@ def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> I
         if len(run) >= (1 if step >= COARSE or ongoing else 2):
             weight = float(size[run].sum()) * step * th.gauge(metric).weight
             yield Episode(Window(float(start), float(end)), ongoing, weight)
+
+
+def _core(run: Ints, size: Floats) -> Ints:
+    """Without the lesser stretches at its ends. A fault's bursts are alike, while noise beside it is smaller."""
+    stretches = np.split(run, np.flatnonzero(np.diff(run) > 2) + 1)
+    weights = np.array([size[stretch].sum() for stretch in stretches])
+    kept = np.flatnonzero(weights >= weights.max() / 3)
+    return np.concatenate(stretches[kept[0] : kept[-1] + 1])
 
 
 def _typical(sizes: Floats) -> float:

@@ -125,6 +125,8 @@ PRESUMED_DELAYS = (45.0, 45.0, 20.0, 240.0)
 """Seconds from the onset to `startedAt` that each cycle assumes, when no series shows the onset."""
 REPORTING_DELAY = 6.0
 """Seconds by which a metric trails the request that it counts. The baseline ends this long before the onset."""
+LATE_ONSET = 30.0
+"""Seconds by which a faint or intermittent fault may precede the onset that its symptom shows."""
 MAX_CYCLES = 3
 
 MIN_SEEN = 10.0

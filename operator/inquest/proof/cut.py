@@ -73,22 +73,24 @@ def place(
     elif step >= COARSE:
         time = _between_samples(measures, source, noticed, step)
     else:
-        time = _inside(episode, noticed, horizon, lately=lately)
+        time = _inside(episode, noticed, horizon, step, lately=lately)
     time = float(np.ceil(min(time, now)))
-    ended = episode.window.end if episode and not episode.ongoing and step < COARSE else None
+    over = episode is not None and not episode.ongoing and step < COARSE
+    ended = episode.window.end if episode and over and episode.window.end > time else None
     onset = episode.window.start if episode and episode.window.start < time else None
     return Cut(time, onset, ended, step, measures.lookback("requests"), metrics.during(Window(window.start, time)))
 
 
-def _inside(episode: Episode | None, noticed: float, horizon: float, *, lately: bool) -> float:
+def _inside(episode: Episode | None, noticed: float, horizon: float, step: float, *, lately: bool) -> float:
+    unguided = noticed + min(max(horizon - noticed, 0) / 3, 30.0)
     if episode is None:
-        return noticed + min(max(horizon - noticed, 0) / 3, 30.0)
+        return unguided
     start, end = episode.window
     if not episode.ongoing:
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
-        if end - start < least:
-            return end
+        if end - start + step / 2 < least:
+            return end if lately else max(end, unguided)
     end = min(end, max(noticed, start) + 2 * HELD_BACK)
     return max((start + end) / 2, end - HELD_BACK, start + th.MIN_SEEN)
 

@@ -100,6 +100,8 @@ class Verifier:
             return Outcome(Reason.NOT_PROVEN, f"the predictions are not about {name}'s own trouble", done, lead)
         if not any(self._agreed(shift) for shift in own):
             return Outcome(Reason.NOT_PROVEN, "nothing before the cut agrees", done, lead)
+        if rival := self._overshadowed(lead):
+            return Outcome(Reason.NOT_PROVEN, f"before the cut, the trouble with {rival} was weightier", done, lead)
         return self._verified(lead, own[0], done)
 
     def ownership(self, victim: Lead) -> list[Check]:
@@ -179,6 +181,13 @@ class Verifier:
         found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), th.detection(1))
         return found is not None and found.holds
 
+    def _overshadowed(self, lead: Lead) -> str | None:
+        """When the true cause has ended, what is left after the cut is noise, and must not inherit the verdict."""
+        earlier, lasting = self._earlier.get(lead.name), {other.name for other in self.leads if not other.cleared}
+        mine = earlier.weight if earlier and not earlier.cleared else 0.0
+        gone = (other for other in self._earlier.values() if other.stands and other.name not in lasting)
+        return next((other.name for other in gone if other.weight > max(1.5 * mine, lead.weight)), None)
+
     def _verified(self, lead: Lead, shift: Shift, done: list[Check]) -> Outcome:
         """The place is proven. Resource metrics and pod states come later than spans, and may still name the fault."""
         if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues and lead.kind is Kind.SERVICE:
@@ -193,12 +202,14 @@ class Verifier:
             if found := next((f for f in findings if f.name == lead.name and f.weight >= HARMFUL), None):
                 lead = replace(lead, finding=found, fault=found.fault)
                 done = [*done, checks.of_state(found, taken)]
-        last = self._comparison.compare(shift.key, shift.rises, self.held.tail, th.detection(1))
-        calm = last is not None and last.hits < 0.1 * last.total * shift.hits / max(shift.total, 1)
-        recovered = (self._cut.ended is not None and (calm or last is None)) or (
-            calm and shift.window != self.held.whole
-        )
+        signs = [shift, *(shifts[0] for clue, shifts in lead.clues.items() if clue in (*FAILING, *LAGGING))]
+        calm = all(self._calm_at_last(sign) for sign in signs)
+        recovered = calm and (self._cut.ended is not None or shift.window != self.held.whole)
         return Outcome(Reason.VERIFIED, "", done, lead, recovered)
+
+    def _calm_at_last(self, shift: Shift) -> bool:
+        last = self._comparison.compare(shift.key, shift.rises, self.held.tail, th.detection())
+        return self._cut.ended is not None if last is None else not last.holds
 
     def _with_resources(self, lead: Lead) -> Lead:
         """For the name alone, samples from before the cut or across it count too."""

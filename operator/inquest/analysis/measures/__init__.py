@@ -20,6 +20,7 @@ class Measures:
     def __init__(self, evidence: Evidence, cluster: Cluster, like: "Measures | None" = None) -> None:
         """With `like`, watch the steps that were usual there, and expect the services that reported there."""
         self.evidence = evidence
+        self._covered: dict[tuple[Table, str | None, Window], float] = {}
         spans, lines = (
             table.filter(pc.and_(table["time"].is_valid(), table["service"].is_valid()))
             if table["time"].null_count or table["service"].null_count
@@ -73,11 +74,13 @@ class Measures:
 
     def covered(self, table: Table, service: str | None, window: Window) -> float:
         """The seconds of the window in which the service's rows, or anyone's, would have been seen."""
-        total, reached = 0.0, window.start
-        for start, end in sorted(covered.window.overlap(window) for covered in self._coverage(table, service)):
-            total += max(end - max(start, reached), 0.0)
-            reached = max(reached, end)
-        return total
+        if (table, service, window) not in self._covered:
+            total, reached = 0.0, window.start
+            for start, end in sorted(covered.window.overlap(window) for covered in self._coverage(table, service)):
+                total += max(end - max(start, reached), 0.0)
+                reached = max(reached, end)
+            self._covered[table, service, window] = total
+        return self._covered[table, service, window]
 
     def sampled(self, table: Table, service: str) -> bool:
         return any(covered.sampled for covered in self._coverage(table, service))

@@ -6,6 +6,8 @@ other lines than the investigator did, arrives at the same templates.
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,8 @@ WILDCARD = "<*>"
 MAX_LINE = 600
 """Characters that are looked at. What tells lines apart comes early, and the rest is payload."""
 MAX_WORDS = 10
+_BATCH = 50_000
+"""Lines that are masked at once. Each step copies its text, and Arrow lets batches run side by side."""
 
 _MESSAGE = r'(?:"(?:msg|message|event|body|Message)"\s*:\s*|(?:^|\s)(?:msg|message)=)"(?P<text>(?:[^"\\]|\\.)*)'
 _LEVEL = r'(?:"(?:level|severity|levelname|severity_text|LogLevel)"\s*:\s*|(?:^|\s)(?:level|lvl)=)"?(?P<text>[A-Za-z]+)'
@@ -30,6 +34,7 @@ _SEVERITY = re.compile(r"(?i)\b(?:(error|err|fatal|fail|panic|crit|critical|seve
 _TROUBLE = re.compile(r"(?i)exception|error|traceback|\bfailed\b|\bcannot\b|\bunable\b")
 
 
+@lru_cache(4096)
 def is_error(template: str) -> bool:
     """By the first level that the line names, or else by its words."""
     level = _SEVERITY.search(template)
@@ -38,14 +43,23 @@ def is_error(template: str) -> bool:
 
 def templates(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     """For each line, its index in the list of templates."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        parts = pool.map(_mask, (lines.slice(start, _BATCH) for start in range(0, max(len(lines), 1), _BATCH)))
+        numbers: dict[str, int] = {}
+        indices = [
+            np.array([numbers.setdefault(_shorten(one), len(numbers)) for one in distinct], np.int64)[line]
+            for line, distinct in parts
+        ]
+    return np.concatenate(indices), list(numbers)
+
+
+def _mask(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     text = pc.utf8_slice_codeunits(lines.fill_null(""), 0, MAX_LINE)
     message = pc.struct_field(pc.extract_regex(text, _MESSAGE), "text")
     if message.null_count < len(message):
         level = pc.struct_field(pc.extract_regex(pc.if_else(message.is_valid(), text, None), _LEVEL), "text")
         text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), message, " "), text)
-    line, distinct = encode(pc.replace_substring_regex(text, _VARIABLE, rf"\1{WILDCARD}"))
-    template, names = encode(pa.array([_shorten(one) for one in distinct], pa.string()))
-    return template[line], names
+    return encode(pc.replace_substring_regex(text, _VARIABLE, rf"\1{WILDCARD}"))
 
 
 def masked(text: str) -> str:

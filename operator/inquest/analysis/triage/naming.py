@@ -72,7 +72,12 @@ def computes(name: str, clues: Clues, scene: Scene) -> bool:
         scene.level(name, "cpu", usual=usual) / (scene.level(name, "requests", usual=usual) or math.inf)
         for usual in (True, False)
     )
-    return lag is not None and now > 4 * then > 0 and now - then >= lag.change * lag.hits / lag.total / 3
+    return (
+        lag is not None
+        and (scene.factor(name, "cpu") or 0) > 2
+        and now > 4 * then > 0
+        and now - then >= lag.change * lag.hits / lag.total / 3
+    )
 
 
 def _unreachable(name: str, clues: Clues, heard: list[str], scene: Scene) -> bool:

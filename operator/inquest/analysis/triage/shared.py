@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from inquest.analysis import thresholds as th
+from inquest.analysis.detect import Shift
 from inquest.analysis.findings import ClientError
 from inquest.analysis.triage.clues import (
-    FAILING,
     LAGGING,
     Clue,
     Clues,
@@ -15,6 +15,7 @@ from inquest.analysis.triage.clues import (
     best,
     delay,
     errors_heard,
+    read,
     weight,
 )
 from inquest.analysis.triage.links import slow_links
@@ -65,9 +66,18 @@ def _surge(scene: Scene, clues: dict[str, Clues], origins: list[Lead]) -> Iterat
         senders = scene.graph.callers(door)
         sender = senders[0] if len(senders) == 1 else door
         lead = Lead(Kind.SERVICE, sender, Fault.TRAFFIC_SURGE, _over(loaded), {Clue.DEMAND: clues[door][Clue.DEMAND]})
-        if not any(best(o.clues, *FAILING) or delay(o.clues) >= _OVERLOAD for o in loaded):
+        if not any(_overloaded(shift) for origin in loaded for shift in origin.shifts):
             lead.cleared = "the services bear the added load"
         yield lead, loaded
+
+
+def _overloaded(shift: Shift) -> bool:
+    """Most of the time, one request in ten fails or waits."""
+    clue, _ = read(shift) or (None, 0)
+    lasting = shift.hits >= shift.total * (0.5 if shift.key.signal is Signal.METRIC else 0.1) and shift.hits >= 2
+    if clue in LAGGING:
+        return lasting and shift.change >= _OVERLOAD and shift.strength >= 1.5
+    return lasting and clue in (Clue.FAILS, Clue.ERRORS, Clue.UNANSWERED) and shift.observed >= 0.1
 
 
 def _lookups(scene: Scene, origins: list[Lead]) -> Iterator[tuple[Lead, list[Lead]]]:

@@ -138,7 +138,7 @@ def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     mine = lead.clues
     if (first := lead.shifts[0]).stale and first.key.signal is Signal.METRIC and not best(mine, *RESOURCES):
         return "that was already so before the onset"
-    if computes(lead.name, mine, scene):
+    if _delay_explained(lead, scene):
         return ""
     if best(mine, *FAILING, Clue.CPU, Clue.THROTTLED, Clue.RESTARTS) or _leaks(lead, scene) or _strays(lead):
         return ""
@@ -146,7 +146,7 @@ def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
         lines = (s.key.detail for c in scene.graph.callers(lead.name) for s in clues.get(c, {}).get(Clue.LOUD, ()))
         return "" if any(lead.name in line for line in lines) else "nothing shows that its callers still try"
     felt = clues.get(scene.symptom or "", {})
-    if lag := best(mine, *LAGGING, Clue.OUTGOING):
+    if lag := best(mine, Clue.SLOW, Clue.TRANSIT, Clue.OUTGOING) or best(mine, Clue.LATENCY):
         added = delay(mine, *LAGGING, Clue.OUTGOING)
         if lag.key.signal is Signal.METRIC and Clue.WAITING in clues.get(lead.name, {}):
             return "it waits longer for its own calls, and which of them is not known"
@@ -163,6 +163,13 @@ def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     # An unfamiliar sign is enough where the trail of harm from the symptom ends at it.
     harmed = [name for name in scene.graph.callers(lead.name) if best(clues.get(name, {}), Clue.ERRORS, Clue.LATENCY)]
     return "" if striking(mine) and harmed and best(felt, Clue.ERRORS, Clue.LATENCY) else "that alone shows no harm"
+
+
+def _delay_explained(lead: Lead, scene: Scene) -> bool:
+    """A small or intermittent delay counts when a second signal shows its mechanism."""
+    lag = best(lead.clues, Clue.SLOW, Clue.TRANSIT) or best(lead.clues, Clue.LATENCY)
+    pauses = lead.fault is Fault.GC_PAUSES and lag is not None and lag.change >= 2 * th.NOTICEABLE
+    return pauses or computes(lead.name, lead.clues, scene)
 
 
 def _leaks(lead: Lead, scene: Scene) -> bool:
@@ -184,10 +191,11 @@ def _strays(lead: Lead) -> bool:
 def _firm(lead: Lead, scene: Scene) -> bool:
     """Its own spans, or its callers', or its resources together with harm, show a real fault beyond doubt."""
     mine = lead.clues
-    lag = best(mine, Clue.SLOW, Clue.TRANSIT)
+    lag, failure = best(mine, Clue.SLOW, Clue.TRANSIT), best(mine, Clue.FAILS, Clue.UNANSWERED)
     return bool(
-        best(mine, Clue.FAILS, Clue.UNANSWERED)
+        (failure and failure.observed >= 0.04)
         or (lag and lag.change >= 2 * th.NOTICEABLE and lag.strength >= 2)
+        or (lag and _delay_explained(lead, scene))
         or (best(mine, Clue.CPU, Clue.THROTTLED) and delay(mine) >= th.NOTICEABLE)
         or (_leaks(lead, scene) and mine[Clue.MEMORY][0].strength >= 1)
     )
