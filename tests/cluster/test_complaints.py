@@ -15,6 +15,8 @@ LINES = [
     ("AnnotatedConnectException: Connection refused: cart/CLUSTER_IP:8080", "cart", E.REFUSED),
     ("java.net.UnknownHostException: carts: Name or service not known", "carts", E.LOOKUP),
     ('I/O error on GET request for "http://cart/items": Read timed out', "cart", E.TIMED_OUT),
+    ("api.pay.example:8080 answered 503", "api.pay.example", E.UNAVAILABLE),
+    ("upstream http://cart returned status 502", "cart", E.UNAVAILABLE),
     ("No servers available for service: cart", "cart", E.UNAVAILABLE),
     ("HTTPConnectionPool(host='cart', port=8080): [Errno 111] Connection refused", "cart", E.REFUSED),
     ('could not translate host name "dbx" to address', "dbx", E.LOOKUP),

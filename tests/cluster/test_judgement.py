@@ -87,7 +87,7 @@ def test_a_harmless_rollout_does_not_make_old_oddities_harmful(w):
     w.app("admin", env={"CART_URL": "http://cart:9999", "DB_ADDR": "db-old:5432"})
     w["Service", "admin"]["spec"]["ports"] = [{"port": 80, "targetPort": 3000}]
     w.roll("admin", image="registry.test/admin:2")
-    assert len(w.findings()) == 2 and w.harmful() == []
+    assert {f.fault for f in w.findings()} == {Fault.WRONG_ADDRESS, Fault.WRONG_TARGET_PORT} and w.harmful() == []
 
 
 @pytest.mark.parametrize("answered", [True, False])
@@ -103,6 +103,12 @@ def test_only_calls_with_no_server_side_tell_that_a_service_is_missed(w, answere
 def test_a_crash_for_want_of_database_connections_is_not_the_clients_fault(w):
     w.app("orders")
     w.crashes(w.pod("orders"), "SQLNonTransientConnectionException: Too many connections")
+    assert w.findings() and w.harmful() == []
+
+
+def test_a_server_error_is_no_sign_that_the_way_to_the_service_is_broken(w):
+    w.add("NetworkPolicy", "lock", age=60, spec={"podSelector": {}})
+    w.log("web", "cart:8080 answered 500")
     assert w.findings() and w.harmful() == []
 
 

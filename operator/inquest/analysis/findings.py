@@ -69,3 +69,5 @@ class Complaint:
     """One for each line that has a time."""
     count: int
     example: str
+    answered: bool = False
+    """The target did answer, with a server error."""

@@ -98,7 +98,7 @@ def rollouts(snapshot: Snapshot, workload: Workload) -> list[Change]:
 
 
 def differences(old: Json, new: Json) -> Iterator[str]:
-    before, after = ({c.get("name"): c for c in containers(part(t, "spec"))} for t in (old, new))
+    before, after = ({str(c.get("name")): c for c in containers(part(t, "spec"))} for t in (old, new))
     yield from _keys("container", dict.fromkeys(before), dict.fromkeys(after))
     for name in before.keys() & after.keys():
         was, now = before[name], after[name]

@@ -15,6 +15,10 @@ from inquest.analysis.cluster.addresses import HOST, LOCAL, Directory, is_ip
 from inquest.analysis.cluster.objects import Json, quote
 from inquest.analysis.findings import ClientError, Complaint
 
+_ANSWERED = (
+    r"(?:answered|returned|responded|replied)(?: with| http| status| code|:){0,4} 5\d\d\b"
+    r"|\b5\d\d server error: |\[5\d\d[\w ]{0,30}\] during \["
+)
 # The first that matches wins: a failed lookup often says "timeout" too, and gRPC calls everything "unavailable".
 WORDINGS = {
     ClientError.LOOKUP: (
@@ -40,7 +44,7 @@ WORDINGS = {
         r"|no live upstreams|code ?= ?\"?unavailable|unavailable: |statuscode\.unavailable|service unavailable"
         r"|no (?:servers|instances) available|unable to find instance|not contain an instance"
         r"|(?:failed|unable|not possible|n't able) to connect|(?:could not|cannot|can't) connect"
-        r"|communications link failure"
+        rf"|communications link failure|{_ANSWERED}"
     ),
 }
 _WORDINGS = {error: re.compile(pattern) for error, pattern in WORDINGS.items()}
@@ -107,6 +111,7 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
             times=tuple(sorted(time for _, times in rows for time in times if time is not None)),
             count=sum(len(times) for _, times in rows),
             example=_excerpt(rows[0][0], key[2]),
+            answered=key[2] is ClientError.UNAVAILABLE and all(re.search(_ANSWERED, x.lower()) for x, _ in rows),
         )
         for key, rows in groups.items()
     ]

@@ -1,5 +1,6 @@
 """What every check is given: the snapshot, the logs and who calls whom. And the weights that checks choose from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -77,8 +78,8 @@ class Survey:
         self._telemetry = telemetry
         newest = pc.max(telemetry.logs["time"])
         self._logs_end = min(newest.value / 1e6, self.now) if newest.is_valid else self.now
-        self.complaints = [complaint for complaint in complaints if self.goes_on(complaint.caller, complaint.times)]
-        """Only those that go on."""
+        self.complaints = [c for c in complaints if not c.answered and self.goes_on(c.caller, c.times)]
+        """Only those about calls that get no answer, and that go on."""
         self._about, self._by = defaultdict(list), defaultdict(list)
         for complaint in self.complaints:
             self._about[complaint.target].append(complaint)
@@ -143,6 +144,14 @@ class Survey:
         columns = logs["service"], logs["time"].cast(pa.int64()), pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
         rows = zip(*(column.to_pylist() for column in columns), strict=True)
         return [Line(names[service], time and time / 1e6, text) for service, time, text in rows]
+
+    def still_said(self, lines: list[Line], pattern: str) -> dict[str, list[Line]]:
+        """The lines that match, for each service that goes on logging such."""
+        said, wording = defaultdict(list), re.compile(pattern, re.I)
+        for line in lines:
+            if wording.search(line.text):
+                said[line.service].append(line)
+        return {name: own for name, own in said.items() if self.goes_on(name, (line.time for line in own))}
 
     @cached_property
     def _failing(self) -> set[str]:

@@ -31,7 +31,9 @@ def pods_refused(survey: Survey) -> Iterator[Finding]:
                 continue
             events = [e for e in reversed(survey.snapshot.events(kind, maker)) if e.reason == "FailedCreate"]
             failure = condition(maker, "ReplicaFailure") or condition(workload.obj, "ReplicaFailure")
-            said = [(e.message, e.first) for e in events if survey.recent(e.last) or failure]
+            said: list[tuple[str, float | None]] = [
+                (e.message, e.first) for e in events if survey.recent(e.last) or failure
+            ]
             said.append((failure.get("message") or "", when(failure, "lastTransitionTime")))
             for message, since in said:
                 if trouble := _refusal(survey, workload, message):

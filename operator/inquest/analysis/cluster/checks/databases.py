@@ -47,11 +47,7 @@ def refusals(survey: Survey) -> Iterator[Finding]:
     found = survey.grep("|".join(REFUSALS.values()))
     servers = {w.service: w for w in survey.snapshot.workloads if _product(w)} if found else {}
     for fault, pattern in REFUSALS.items():
-        heard, wording = defaultdict(list), re.compile(pattern, re.I)
-        for line in found:
-            if wording.search(line.text):
-                heard[line.service].append(line)
-        heard = {name: lines for name, lines in heard.items() if survey.goes_on(name, (x.time for x in lines))}
+        heard = survey.still_said(found, pattern)
         # Any server logs a bad login now and then; only its clients can tell that it matters.
         own = {n for n in heard if n in servers and fault is not Fault.CREDENTIALS_REJECTED}
         clients: dict[str, list[str]] = defaultdict(list)

@@ -58,15 +58,16 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
         broken = node_trouble(survey, node) if "taint" in message and _room(pod, node) else None
         if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
+    steps: tuple[str, ...] = ()
     if fault := _commonest(message, _LATE):
-        why, steps = _no_room(pod, fault, wanted, message), ()
+        why = _no_room(pod, fault, wanted, message)
     elif nodes and (found := _no_node(survey, pod, nodes)):
         fault, why, steps = found
     else:
         fault = next((fault for reason, fault in _EARLY.items() if re.search(reason, message)), Fault.UNSCHEDULABLE)
         if fault is Fault.NODE_SELECTOR_MISMATCH and not pod.spec.get("nodeSelector"):
             fault = Fault.NODE_AFFINITY_MISMATCH
-        why, steps = quote(message).rstrip(".") or "the scheduler gives no reason", ()
+        why = quote(message).rstrip(".") or "the scheduler gives no reason"
     events = survey.snapshot.events("Pod", pod.obj)
     growing = any(
         e.reason in ("TriggeredScaleUp", "Nominated") and survey.now - e.last < AUTOSCALER_GRACE for e in events
@@ -120,8 +121,8 @@ def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, t
     if len(tainted) + len(cordoned) < len(wanted):
         return None
     if len(tainted) > len(cordoned):
-        taints = listed(f"{t.get('key')}={t.get('value') or ''}:{t.get('effect')}" for t in tainted.values())
-        return Fault.UNTOLERATED_TAINT, f"it does not tolerate the taint {taints} on {listed(tainted)}", (edit,)
+        spelled = listed(f"{t.get('key')}={t.get('value') or ''}:{t.get('effect')}" for t in tainted.values())
+        return Fault.UNTOLERATED_TAINT, f"it does not tolerate the taint {spelled} on {listed(tainted)}", (edit,)
     step = f"If the maintenance is over: {kubectl('uncordon', *cordoned[:4])}"
     return Fault.NODE_CORDONED, f"the nodes that it could use are cordoned ({listed(cordoned)})", (step,)
 

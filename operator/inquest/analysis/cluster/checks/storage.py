@@ -1,7 +1,6 @@
 """Claims that do not bind, and volumes that do not mount."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -74,12 +73,8 @@ def cannot_write(survey: Survey) -> Iterator[Finding]:
     """A process that lives on while its writes fail."""
     found = survey.grep("|".join(_WRITES.values()))
     for fault, pattern in _WRITES.items():
-        said = defaultdict(list)
-        for line in found:
-            if line.service in survey.snapshot.named and re.search(pattern, line.text, re.I):
-                said[line.service].append(line)
-        for name, lines in said.items():
-            if len(lines) >= MIN_LINES and survey.goes_on(name, (line.time for line in lines)):
+        for name, lines in survey.still_said(found, pattern).items():
+            if len(lines) >= MIN_LINES and name in survey.snapshot.named:
                 query = survey.kubectl("logs", survey.snapshot.named[name][0].ref, "--tail=50")
                 statement, since = f"{name} cannot write: {quote(lines[-1].text)}", earliest(x.time for x in lines)
                 yield Finding(Kind.SERVICE, name, fault, statement, query, frozenset({name}), 2 * ODDITY, since, False)
