@@ -66,7 +66,7 @@ class Api:
 @contextmanager
 def connect(kubeconfig: Path) -> Iterator[Api]:
     port = free_port()
-    command = [tool("kubectl"), f"--kubeconfig={kubeconfig}", "proxy", f"--port={port}"]
+    command = [str(tool("kubectl")), f"--kubeconfig={kubeconfig}", "proxy", f"--port={port}"]
     with Process(command, kubeconfig.with_name("proxy.log")):
         api = Api(kubeconfig, port)
         wait_for(api.answers, "kubectl proxy")

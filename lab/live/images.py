@@ -85,7 +85,8 @@ class _Registry(BaseHTTPRequestHandler):
         digest = tagged[name]["digest"] if reference == TAG and name in tagged else reference
         blob = LAYOUT / "blobs" / digest.replace(":", "/", 1)
         if not blob.is_file():
-            return self.send_error(404)
+            self.send_error(404)
+            return None
         self.send_response(200)
         self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
         self.send_header("Content-Length", str(blob.stat().st_size))

@@ -74,7 +74,7 @@ def workload(name: str, shop: str, *, gateway: str, replicas: int = 1) -> list[O
         values["CONFIG_FILE"] = "/config/config.json"
         volumes.append({"name": "config", "configMap": {"name": CONFIGURED}})
     downward = {"POD_NAME": "metadata.name", "POD_NAMESPACE": "metadata.namespace"}
-    container = python("-m", "lab.shop.service", name) | {
+    container: Object = python("-m", "lab.shop.service", name) | {
         "env": [{"name": key, "value": value} for key, value in values.items()]
         + [{"name": key, "valueFrom": {"fieldRef": {"fieldPath": field}}} for key, field in downward.items()],
         "ports": [{"name": "http", "containerPort": PORT}, {"name": "admin", "containerPort": ADMIN_PORT}],

@@ -93,8 +93,8 @@ class Trials:
 
         found, finished = self._await_verdict(shop.namespace)
         answer = scenario.answers[0] if scenario.answers else None
-        label = (answer.name, answer.faults[0]) if answer else (None, None)
-        result = Result(case, name, *label, self.intensity, injected, disturbed, **_verdict(found, finished))
+        culprit, fault = (answer.name, answer.faults[0]) if answer else (None, None)
+        result = Result(case, name, culprit, fault, self.intensity, injected, disturbed, **_verdict(found, finished))
         if found and result.outcome in self.record:
             self._record(found[0], self.out / case)
         (self.out / case).mkdir(exist_ok=True)

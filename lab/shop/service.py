@@ -227,7 +227,7 @@ def compute(seconds: float) -> None:
 async def main(name: str) -> None:
     replica, loop = Replica(name, {**SHOP, **OUTSIDE}), asyncio.get_running_loop()
     serving = asyncio.create_task(replica.run())
-    loop.add_signal_handler(signal.SIGTERM, loop.call_later, DRAIN + EXPORT_EVERY, serving.cancel)
+    loop.add_signal_handler(signal.SIGTERM, lambda: loop.call_later(DRAIN + EXPORT_EVERY, serving.cancel))
     with suppress(asyncio.CancelledError):
         await serving
 
