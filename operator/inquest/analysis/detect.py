@@ -156,7 +156,7 @@ class Comparison:
         # Some series leave any band now and then. One earlier excursion is an incident; several are a habit.
         earlier = sign * before.value > max(sign * threshold, sign * (usual + observed) / 2)
         habit = int(np.count_nonzero(np.diff(earlier.astype(np.int8), prepend=0) == 1))
-        rate = float(earlier.mean()) if habit > 1 else 0.0
+        rate = habit / len(before) if habit > 1 else 0.0
         if binomial(hits, total, rate) > math.sqrt(bar.chance) / 2:
             return shift
         if (witnesses := self._requests_behind(key, after[outside])) < bar.events:
@@ -164,8 +164,8 @@ class Comparison:
         floor = th.gauge(key.detail).least / 2 or max(abs(usual), abs(observed)) / 30
         size = abs(math.log2((abs(observed) + floor) / (abs(usual) + floor)))
         sure = math.sqrt(hits / total) * (1 - rate) * (1 - 1 / (1 + witnesses / th.FEW_REQUESTS))
-        stale = key not in self.ramps and sign * before.value[-1] >= sign * (usual + 0.8 * (observed - usual))
-        stale = stale and before.time[-1] >= self.baseline.end - 1.5 * self.past.metrics.step
+        last = before.value[before.time >= self.baseline.end - max(th.BURST_GAP, self.past.metrics.step - 1)]
+        stale = key not in self.ramps and len(last) and (sign * last >= sign * (usual + 0.8 * (observed - usual))).all()
         return replace(shift, holds=True, strength=size * sure, began=_began(after[outside]), stale=bool(stale))
 
     def _requests_behind(self, key: Key, samples: Series) -> float:

@@ -5,7 +5,7 @@ episode may fill more than half of what was read, and an earlier incident may si
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -100,6 +100,8 @@ def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> I
             end = max(end - max(lookback - step, 0), time[run[0]])
         if len(run) >= (1 if step >= COARSE or ongoing else 2):
             weight = float(size[run].sum()) * step * th.gauge(metric).weight
+            if th.gauge(metric).family == "latency":
+                weight *= min((median(value[run]) - usual) / (2 * th.NOTICEABLE), 1.0)
             yield Episode(Window(float(start), float(end)), ongoing, weight)
 
 
@@ -117,7 +119,14 @@ def _typical(sizes: Floats) -> float:
     return float(ordered[np.cumsum(ordered).searchsorted(ordered.sum() / 2)])
 
 
-def around(found: Iterable[Episode], noticed: float, slack: float) -> Episode | None:
-    """The weightiest episode that was under way within `slack` seconds of the time of notice."""
+def around(found: list[Episode], noticed: float, slack: float, *, prefer_ongoing: float = 1.0) -> Episode | None:
+    """The weightiest episode that was under way within `slack` seconds of the time of notice.
+
+    It starts with the earliest of the comparable episodes that overlap it, since trouble takes a moment to spread.
+    """
     near = (e for e in found if e.window.start <= noticed + th.MIN_SEEN and e.window.end >= noticed - slack)
-    return max(near, key=lambda episode: episode.weight, default=None)
+    if (main := max(near, key=lambda e: e.weight * (prefer_ongoing if e.ongoing else 1), default=None)) is None:
+        return None
+    start, end = main.window
+    alike = (e.window.start for e in found if e.weight >= main.weight / 2 and e.window.overlap(main.window).seconds)
+    return replace(main, window=Window(min([start, *(time for time in alike if time >= start - th.BURST_GAP)]), end))

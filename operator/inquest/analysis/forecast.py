@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inquest.analysis.measures.series import Floats
-from inquest.analysis.thresholds import Bar, gauge
+from inquest.analysis.thresholds import SATURATED, Bar, gauge
 
 _MAD_TO_SIGMA = 1.4826
 _WIDEST = 0.45
@@ -39,8 +39,10 @@ def band(metric: str, baseline: Floats, bar: Bar) -> Band:
     sigma = _MAD_TO_SIGMA * median(np.abs(np.log((baseline + offset) / (usual + offset))))
     noise = math.exp(bar.sigmas * min(sigma, _WIDEST))
     factor, least = meaning.ratio**bar.margin, meaning.least or (0.0 if usual else float(baseline.max()))
+    # However restless its past, a resource that nears its limit has left the band.
+    ceiling = SATURATED if metric.endswith("_of_limit") else math.inf
     return Band(
         min((usual + offset) / noise - offset, usual / factor, usual - least),
         usual,
-        max((usual + offset) * noise - offset, usual * factor, usual + least),
+        max(min((usual + offset) * noise - offset, ceiling), usual * factor, usual + least),
     )

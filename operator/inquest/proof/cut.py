@@ -62,11 +62,13 @@ def place(
     # Among many coarse series one is always out of its band, so a stated time of notice is the better guide there.
     for subject in dict.fromkeys([service, service if stated and step >= COARSE else None]):
         found = episodes(symptoms(measures, subject), noticed, measures)
-        slack = 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN
-        ongoing = around(found, min(noticed, horizon), max(slack, step) if lately else slack)
-        episode = (
-            episode or ongoing or (around(found, noticed, LATELY) if lately and (subject or not service) else None)
-        )
+        if lately:
+            # One service's present trouble is what is asked about. Among all, something slight is always going on.
+            slack = LATELY if subject or not service else max(th.MIN_SEEN, step)
+            near = around(found, min(noticed, horizon), slack, prefer_ongoing=100 if subject else 4)
+        else:
+            near = around(found, noticed, 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN)
+        episode = episode or near
 
     if stored is not None:
         time = stored

@@ -42,7 +42,9 @@ class Inheritance:
             case Clue.ERRORS:
                 return None if self._owns(subject, Clue.FAILS) else self._failing_below(subject)
             case Clue.LATENCY | Clue.WAITING:
-                return None if self._owns(subject, Clue.SLOW) else self._lagging_below(subject, shift)
+                if self._owns(subject, Clue.SLOW):
+                    return None
+                return self._lagging_below(subject, shift) or self._slow_sender(subject)
             case Clue.FAILS:
                 return self._untraced_callee(subject, FAILING) or self._below(subject, self._times_out)
             case Clue.SLOW:
@@ -141,12 +143,26 @@ class Inheritance:
             if mine and added is not None and lag.key.signal is Signal.METRIC:
                 return added >= mine / 2.5
             calls = max(self._scene.level(name, "requests", usual=True) / rate, 1.0) if rate else 3.0
+            # A callee that is slow only in its tail cannot make every request slower by more than that tail.
+            if (typical := _typical(self._of(subject))) >= TIMEOUT and _tail_only(theirs):
+                return delay(theirs) * calls >= 0.8 * typical
             enough = delay(theirs) * calls >= shift.change / 3 and weight(lag) >= shift.strength / 3
             return enough or (lag.strength >= shift.strength and delay(theirs) >= th.EXPLAINS * shift.change)
 
         failing = Clue.ERRORS in self._of(subject) and not self._owns(subject, Clue.FAILS)
         found = self._below(subject, explains) or (self._failing_below(subject) if failing else None)
         return found or self._striking_callee(subject)
+
+    def _slow_sender(self, subject: str) -> str | None:
+        """A server's clock runs while a request trickles in, so a caller on a slow link puts a tail on its callees."""
+        mine = self._of(subject)
+        for caller in self._graph.callers(subject) if _tail_only(mine) else ():
+            theirs = self._of(caller)
+            if _typical(theirs) >= max(delay(mine), TIMEOUT) and not self._lagging_below(
+                caller, theirs[Clue.LATENCY][0]
+            ):
+                return caller
+        return None
 
     def _untraced_callee(self, subject: str, kinds: tuple[Clue, ...]) -> str | None:
         """A call that makes no span looks like the caller's own work."""
@@ -204,6 +220,15 @@ class Inheritance:
             return None
         sources = (self.source(subject, clue) for clue in (Clue.ERRORS, Clue.LATENCY) if clue in self._of(subject))
         return next((source for source in sources if source), None)
+
+
+def _typical(clues: Clues) -> float:
+    """The seconds by which the median or mean request got slower."""
+    return max((s.change for s in clues.get(Clue.LATENCY, ()) if th.tail(s.key.detail) >= 0.5), default=0.0)
+
+
+def _tail_only(clues: Clues) -> bool:
+    return not best(clues, Clue.SLOW, Clue.TRANSIT, Clue.CPU, Clue.THROTTLED) and _typical(clues) < delay(clues) / 10
 
 
 def _main(parties: Counter[str]) -> str | None:

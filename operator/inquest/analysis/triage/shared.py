@@ -111,20 +111,24 @@ def _node(scene: Scene, clues: dict[str, Clues], origins: list[Lead]) -> Iterato
     strongest = max(lead.weight for lead in lagging)
     lagging = [lead for lead in lagging if lead.weight >= strongest / 2]
     lossy = {n: s for n in scene.nodes for s in clues.get(n, {}).get(Clue.RETRANSMITS, ()) if s.observed >= _LOSSY}
+    worst = max(lossy, key=lambda node: lossy[node].observed, default=None)
     for node, hosted in scene.nodes.items():
-        here, own = [lead for lead in lagging if lead.name in hosted], clues.get(node, {})
-        loses = node in lossy and lossy[node].observed == max(shift.observed for shift in lossy.values())
-        if not (here and loses) and (len(here) < 2 or len(here) < len(lagging)):
+        if worst not in (None, node):
             continue
-        evidence = {clue: [s for lead in here for s in lead.clues.get(clue, ())] for clue in LAGGING}
+        here, own = [lead for lead in lagging if lead.name in hosted], clues.get(node, {})
+        loses = node == worst
+        if not loses and (len(here) < 2 or len(here) < len(lagging)):
+            continue
+        evidence = {clue: [s for lead in here or lagging for s in lead.clues.get(clue, ())] for clue in LAGGING}
         evidence = {clue: sorted(shifts, key=weight, reverse=True) for clue, shifts in evidence.items() if shifts}
         fault = Fault.PACKET_LOSS if loses else Fault.CPU_SATURATION if Clue.CPU in own else Fault.NETWORK_DELAY
         lead = Lead(Kind.NODE, node, fault, _over(lagging), evidence | own)
-        if not own:
+        if not loses and not best(own, Clue.CPU, Clue.MEMORY):
+            lead.weight = strongest * 0.95
             lead.doubt = "its services lag together, but nothing measured on the node shows why"
         if len(here) < 2:
-            lead.doubt = f"only {here[0].name} is known to lag there, so the loss may be its pod's"
-        yield lead, lagging
+            lead.doubt = "the loss may be that of one pod on it"
+        yield lead, lagging if lead.weight > strongest else []
 
 
 def _bad_answers(origins: list[Lead]) -> Iterator[tuple[Lead, list[Lead]]]:

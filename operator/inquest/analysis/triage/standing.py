@@ -18,6 +18,7 @@ from inquest.analysis.triage.clues import (
     delay,
     ends_in_log,
     striking,
+    weight,
 )
 from inquest.analysis.triage.inheritance import TIMEOUT
 from inquest.analysis.triage.naming import computes
@@ -45,7 +46,7 @@ def judge(leads: list[Lead], scene: Scene, clues: dict[str, Clues]) -> list[Lead
         if _independent(other, first, scene):
             continue
         # Metrics alone cannot show that two lagging or failing callees are not one dependency under two names.
-        alike = scene.mapped and _only_metrics(first) and _only_metrics(other)
+        alike = (scene.mapped or not scene.symptom) and only_metrics(first) and only_metrics(other)
         if other.stands and other.weight * (th.ALIKE_MARGIN if alike else th.LEAD_MARGIN) > first.weight:
             first.doubt = first.doubt or (
                 ""
@@ -56,7 +57,7 @@ def judge(leads: list[Lead], scene: Scene, clues: dict[str, Clues]) -> list[Lead
     return leads
 
 
-def _only_metrics(lead: Lead) -> bool:
+def only_metrics(lead: Lead) -> bool:
     return (
         bool(lead.shifts)
         and lead.shifts[0] is best(lead.clues, Clue.ERRORS, Clue.LATENCY)
@@ -102,10 +103,17 @@ def _misfit(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
 def _reach(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> float:
     """A factor for leads known by errors and latency metrics alone: how much of the trouble they account for."""
     shift = best(lead.clues, Clue.ERRORS, Clue.LATENCY)
-    if shift is None or not _only_metrics(lead):
+    if shift is None or not only_metrics(lead):
         return 1.0
     if shift.key.detail != "error_ratio" and _traced(lead.name, scene):
         return _MISMATCH**2
+    if not scene.mapped:
+        # Where the symptom shows is presumably a caller, and so is a slow service whose requests time out.
+        timing_out = shift.key.detail == "error_ratio" and delay(lead.clues) >= TIMEOUT
+        by_delay = (
+            weight(lead.clues[Clue.LATENCY][0]) / lead.weight if timing_out and Clue.LATENCY in lead.clues else 1.0
+        )
+        return (_MISMATCH if lead.name == scene.symptom else 1.0) * by_delay
     kinds = FAILING if shift.key.detail == "error_ratio" else (*LAGGING, Clue.ERRORS)
     victims = sum(best(clues.get(name, {}), *kinds) is not None for name in scene.graph.above(lead.name))
     return math.sqrt(1 + victims) * _share_of_symptom(shift, scene)
@@ -209,10 +217,10 @@ def _independent(lead: Lead, first: Lead, scene: Scene) -> bool:
         return lead.finding.outage and (bool(lead.clues) or asked_about or began_with_it or not scene.onset_seen)
     if not scene.mapped or not lead.stands:
         return False
-    if _only_metrics(lead):
+    if only_metrics(lead):
         shift = lead.shifts[0]
         fails = shift.key.detail == "error_ratio"
         large = shift.observed >= 0.25 if fails else shift.change >= TIMEOUT and shift.strength >= 2.5
-        unlike = not _only_metrics(first) or (first.shifts[0].key.detail == "error_ratio") != fails
+        unlike = not only_metrics(first) or (first.shifts[0].key.detail == "error_ratio") != fails
         return large and unlike and _share_of_symptom(shift, scene) >= 0.3
     return _firm(lead, scene)
