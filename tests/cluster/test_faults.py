@@ -1,4 +1,3 @@
-import contextlib
 import re
 import shlex
 from pathlib import Path
@@ -45,7 +44,8 @@ def test_the_manual_lists_every_fault():
 def fields(value):
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield value, key
+            if key != "metadata" and not (key == "name" and "kind" in value):  # The API server insists on these.
+                yield value, key
             yield from fields(inner)
     elif isinstance(value, list):
         for inner in value:
@@ -57,9 +57,8 @@ def fields(value):
 def test_any_field_may_be_absent_or_null(name, random):
     world = broken(name)
     for holder, key in [field for obj in world.objects.values() for field in fields(obj)]:
-        if key != "metadata" and not (key == "name" and "kind" in holder) and random.random() < 0.06:
-            with contextlib.suppress(KeyError):
-                del holder[key]
+        if random.random() < 0.06:
+            holder.pop(key, None)
             if random.random() < 0.5 and key not in ("name", "kind"):
                 holder[key] = None
     cluster = world.cluster()

@@ -78,7 +78,7 @@ class Library:
     def __init__(self, folders: Iterable[Path | str] = ()) -> None:
         """A user's page replaces the built-in one of the same name."""
         pages = [*_built_in(), *(page for folder in folders for page in _read_folder(Path(folder)))]
-        self._pages = {page.name: page for page in pages}
+        self._pages = {page.name: page for page in pages if page.text}
         self._holding = Counter(word for page in self._pages.values() for word in page.words)
         self._length = sum(page.words.total() for page in self._pages.values()) / max(len(self._pages), 1)
 
