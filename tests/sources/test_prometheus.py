@@ -1,8 +1,10 @@
 import json
+import re
 import time
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
+import promql_parser
 import pytest
 
 from inquest.evidence.tables import Window
@@ -327,3 +329,21 @@ def test_a_citation_gives_the_same_value_whatever_the_name(prometheus, source, n
     assert [float(each["value"][1]) for each in answer["data"]["result"]] == [3]
     assert url.startswith("https://prometheus.example/graph?")
     assert parse_qs(urlsplit(url).query)["g0.expr"] == [query]
+
+
+def test_a_native_histogram_is_queried_without_buckets(connect, serve, name, end):
+    """The Prometheus that can be installed here has no native histograms, so only the queries are checked."""
+    metric = "http_server_request_duration_seconds"
+    labels = ["namespace", "job", "http_response_status_code"]
+
+    def answer(request):
+        data = [metric] if request.path.endswith("values") else labels if request.path.endswith("labels") else None
+        return {"status": "success", "data": data or {"result": []}}
+
+    server = serve(answer)
+    read(connect(prometheus={"url": server.url}).source(name), end)
+    queries = [request.query["query"] for request in server.requests if request.path.endswith("query_range")]
+    assert all(promql_parser.parse(query) for query in queries)
+    functions = {function for query in queries for function in re.findall(r"histogram_\w+", query)}
+    assert functions == {"histogram_count", "histogram_sum", "histogram_quantile"}
+    assert f"{metric}_" not in "".join(queries)

@@ -77,6 +77,13 @@ def test_a_capped_search_is_a_sample_spread_over_the_window(store, name, end):
     assert covered(evidence) == {"busy": True}
 
 
+def test_the_share_of_empty_slices_goes_to_the_others(real, name, end):
+    real.write([span("young", name, end - 39.9 + index / 2) for index in range(80)])
+    evidence = read(real.connect(traces=4).source(name), end, "young")
+    assert len(evidence.spans) >= 12
+    assert {(end - row["time"].timestamp()) // 13 for row in rows(evidence.spans)} >= {0, 1, 2}
+
+
 def test_another_namespace_is_named_but_quoted_only_if_linked(store, name, end):
     data = f"{name}-data"
     store.write(call(name, end - 50, "db", data, operation="select salary"))
@@ -96,8 +103,7 @@ def test_a_loud_namesake_neither_hides_a_service_nor_makes_it_look_silent(reques
     for _ in range(2):
         evidence = read(source, end, "twin")
         if "2.18" in request.node.name:  # It cannot search by attribute.
-            assert not len(evidence.spans)
-            assert not evidence.coverage
+            assert all(each.sampled for each in evidence.coverage)
         else:
             assert (len(evidence.spans), covered(evidence)) == (1, {"twin": False})
 

@@ -6,7 +6,7 @@ through many services, so most have their sample once the first few were searche
 
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -19,11 +19,13 @@ from inquest.evidence.redaction import redact_evidence
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window, conform
 from inquest.sources.otlp import Origin, Span
-from inquest.sources.sampling import slices
+from inquest.sources.sampling import SLICES, slices
 from inquest.sources.scope import MAX_FOCUS, Scope, locate, wanted
 from inquest.sources.tracestores import Hits, TraceStore
 
 BUDGET_SERVICES = 8  # A read of fewer services than this spends their share of traces on those that it has.
+SLICE_TRACES = 6  # A larger budget buys more slices of this many traces, which place an onset more closely,
+FINE_SLICE = 30.0  # down to slices of this many seconds.
 WAVES = (2, 3)  # Services searched first, and next; the rest follow together.
 MAX_TRACE_SPANS = 2000  # A longer trace is a batch job, whose first spans show its shape.
 MAX_SPANS = 100_000  # In one read.
@@ -55,30 +57,25 @@ class Spans:
         self._traces: dict[str, list[Span]] = {}
         self._places: dict[Origin, Place | None] = {}
         self._problems: list[str] = []
+        self._failed: set[str] = set()
 
     def read(self, window: Window, focus: Collection[str] | None) -> Evidence:
         window = Window(window.start, min(window.end, time.time() - self._store.settings.delay))
         if not window.seconds:
             return Evidence()
         aliases = self._aliases(window, focus)
-        services, parts = list(aliases), slices(window)
-        share = min(max(BUDGET_SERVICES / max(len(services), 1), 1), 4)
-        limit = round(self._store.settings.traces * share / len(parts))
-        sampled: set[str] = set()
-        failed: set[str] = set()
-        first, second = WAVES[0], sum(WAVES)
-        for wave in (services[:first], services[first:second], services[second:]):
-            held = self._held(parts) if wave else Counter()
-            searches = [Search(name, *alias, part) for name in wave for alias in aliases[name] for part in parts]
-            sampled |= {search.service for search in searches if held[search.service, search.window] >= limit}
-            searches = [search for search in searches if held[search.service, search.window] < limit]
-            results = self._store.client.each(lambda search: self._search(search, limit), searches)
-            for search, hits in zip(searches, results, strict=True):
-                if isinstance(hits, SourceError):
-                    failed.add(search.service)
-                    self._problems.append(str(hits))
-                elif not (self._keep(hits.spans) and hits.complete):
-                    sampled.add(search.service)
+        services = list(aliases)
+        budget = round(self._store.settings.traces * min(max(BUDGET_SERVICES / max(len(services), 1), 1), 4))
+        parts = slices(window, max(min(budget // SLICE_TRACES, int(window.seconds // FINE_SLICE)), SLICES))
+        capped = self._sample(aliases, dict.fromkeys(services, parts), budget)
+        # Where traffic is young or comes in bursts, most slices are empty, and their share goes to the others.
+        finer = {
+            name: [piece for part in full for piece in slices(part, len(parts) // len(full))]
+            for name, full in capped.items()
+            if 0 < len(full) <= len(parts) / 2
+        }
+        capped |= self._sample(aliases, finer, budget)
+        sampled, failed = {name for name, full in capped.items() if full}, self._failed
         table = self._table()
 
         # A name is confirmed by Kubernetes or by a span of this namespace: the store's list is everyone's.
@@ -121,6 +118,29 @@ class Spans:
             names += [home.service(alias) for alias in sorted(listed)]
         return {name: known[name] for name in [name for name in dict.fromkeys(names) if name in known][:MAX_FOCUS]}
 
+    def _sample(
+        self, aliases: dict[str, list[tuple[str, str]]], plan: dict[str, list[Window]], budget: int
+    ) -> dict[str, list[Window]]:
+        """Searches each service's slices, and gives those that have more traces than were taken."""
+        services, first, second = list(plan), WAVES[0], sum(WAVES)
+        limits = {name: max(budget // len(parts), 2) for name, parts in plan.items()}
+        capped: dict[str, list[Window]] = {name: [] for name in services}
+        for wave in filter(None, (services[:first], services[first:second], services[second:])):
+            starts, searches = self._starts(), []
+            for name, part in [(each, part) for each in wave for part in plan[each]]:
+                if sum(part.start < start <= part.end for start in starts[name]) >= limits[name]:
+                    capped[name].append(part)
+                else:
+                    searches += [Search(name, *alias, part) for alias in aliases[name]]
+            results = self._store.client.each(lambda search: self._search(search, limits[search.service]), searches)
+            for search, hits in zip(searches, results, strict=True):
+                if isinstance(hits, SourceError):
+                    self._failed.add(search.service)
+                    self._problems.append(str(hits))
+                elif not (self._keep(hits.spans) and hits.complete) and search.window not in capped[search.service]:
+                    capped[search.service].append(search.window)
+        return capped
+
     def _search(self, search: Search, limit: int) -> Hits:
         """Searches by namespace too where namesakes would fill the sample, unless that would miss the service."""
         namesakes, key = self._store.namesakes, (search.alias, search.namespace)
@@ -157,13 +177,14 @@ class Spans:
                 self._traces[trace], room = kept, room - more
         return whole
 
-    def _held(self, parts: Sequence[Window]) -> Counter[tuple[str, Window]]:
-        """How many traces the sample already has of each service in each slice."""
-        held: Counter[tuple[str, Window]] = Counter()
+    def _starts(self) -> defaultdict[str, list[float]]:
+        """For each service, when each trace of the sample reached it."""
+        starts: defaultdict[str, list[float]] = defaultdict(list)
         for spans in self._traces.values():
-            starts = {place.service: span.start / 1e6 for span in spans if (place := self._place(span.origin))}
-            held.update((name, p) for name, start in starts.items() for p in parts if p.start < start <= p.end)
-        return held
+            reached = {place.service: span.start for span in spans if (place := self._place(span.origin))}
+            for service, start in reached.items():
+                starts[service].append(start / 1e6)
+        return starts
 
     def _place(self, origin: Origin) -> Place | None:
         if origin not in self._places:
