@@ -36,6 +36,8 @@ class Pool:
         self._threads = ThreadPoolExecutor(size, "worker")
         self._queues: dict[Hashable, deque[asyncio.Future[Worker]]] = {}
         self._taken: dict[Worker, Hashable] = {}
+        self.calls = 0
+        """How many turns have ended."""
 
     @property
     def full(self) -> bool:
@@ -70,6 +72,7 @@ class Pool:
         if worker.call:
             worker.call.exception()  # marks as seen the failure of a call that was abandoned
         del self._taken[worker]
+        self.calls += 1
         self._hand_out()
 
     def _hand_out(self) -> None:

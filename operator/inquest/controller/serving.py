@@ -16,7 +16,7 @@ from aiohttp import web
 from kubernetes.client import Configuration
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from inquest.controller import logs, metrics
+from inquest.controller import logs, memory, metrics
 from inquest.controller.api import Api, ApiError, path
 from inquest.controller.events import Events
 from inquest.controller.intake import Intake
@@ -73,7 +73,8 @@ async def _serve(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(api.close)
         await _check_access(api, settings.operator.namespaces)
-        chores = [asyncio.create_task(chore) for chore in (events.post(), watch.follow(stop.set), watch.audit())]
+        endless = (events.post(), watch.follow(stop.set), watch.audit(), memory.give_back(pool))
+        chores = [asyncio.create_task(chore) for chore in endless]
         async with _listening(app, settings):
             log.info("Serving %s.", ", ".join(settings.operator.namespaces) or "all namespaces")
             if not (settings.webhook.token or settings.webhook.token_file):

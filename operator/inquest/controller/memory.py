@@ -1,0 +1,29 @@
+"""Giving memory back between incidents.
+
+Allocators keep what a burst of runs has freed, so that an idle operator would stay at its peak.
+"""
+
+import asyncio
+import ctypes
+import gc
+from typing import NoReturn
+
+import pyarrow
+
+from inquest.controller.pool import Pool
+
+QUIET = 3.0  # seconds without work: long enough that memory is not handed back between the runs of one burst
+
+
+async def give_back(pool: Pool) -> NoReturn:
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
+    tidied = seen = pool.calls
+    while True:
+        await asyncio.sleep(QUIET)
+        if pool.idle and tidied != seen == pool.calls:
+            gc.collect()
+            pyarrow.default_memory_pool().release_unused()
+            if trim:
+                trim(0)
+            tidied = seen
+        seen = pool.calls
