@@ -26,7 +26,7 @@ from inquest.sources.loki import Loki
 from inquest.sources.prometheus import Metrics, Prometheus
 from inquest.sources.scope import Scope, locate
 from inquest.sources.snapshot import Snapshot, Snapshots
-from inquest.sources.spans import Spans
+from inquest.sources.spans import Ports, Spans
 from inquest.sources.tracestores import Jaeger, Tempo, TraceStore
 
 if TYPE_CHECKING:
@@ -86,6 +86,7 @@ class LiveSource:
         self.metrics = Metrics(backends.prometheus, around) if backends.prometheus else None
         self._lock, self._redactor = threading.Lock(), ObjectRedactor()
         self._first: Snapshot | None = None
+        self._ports: Ports = {}
         self._asked: dict[str, str] = dict(self._settings.prometheus.queries)
 
     def now(self) -> float:
@@ -111,7 +112,7 @@ class LiveSource:
                 partial(self._metrics, partial(Metrics.read, scopes=scopes, scope=s, window=window)) for s in scopes
             ]
         if "spans" in tables and (store := backends.traces):
-            spans = Spans(store, scopes, self._settings.cluster.name)
+            spans = Spans(store, scopes, self._settings.cluster.name, self._ports)
             reads.append(partial(_guard, "spans", store.client, partial(spans.read, window, focus)))
         elif "spans" in tables:
             reads.append(lambda: _NO_SPANS)
@@ -137,7 +138,7 @@ class LiveSource:
                 if query:
                     return Citation(query, links.graph(self._settings, query, window))
             if table in ("spans", "calls") and backends.traces:
-                return Spans(backends.traces, scopes, self._settings.cluster.name).cite(subject, window)
+                return Spans(backends.traces, scopes, self._settings.cluster.name, self._ports).cite(subject, window)
             if table == "logs" and backends.loki:
                 return backends.loki.cite(scopes, subject, detail, window)
         except SourceError:

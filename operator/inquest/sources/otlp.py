@@ -112,7 +112,6 @@ def _origin(attributes: dict[str, Any], cluster: str) -> Origin:
 
 def _span(span: Any, attributes: dict[str, Any], origin: Origin) -> Span:
     start, kind = int(span["startTimeUnixNano"]) // 1000, _KINDS.get(span.get("kind"))
-    flag = attributes.get("error") or {}
     return Span(
         _id(span["traceId"]).rjust(32, "0"),
         _id(span["spanId"]),
@@ -122,10 +121,24 @@ def _span(span: Any, attributes: dict[str, Any], origin: Origin) -> Span:
         str(span.get("name") or ""),
         kind,
         _first(attributes, *_PEERS) if kind in ("client", "producer") else None,
-        (span.get("status") or {}).get("code") in (2, "STATUS_CODE_ERROR")
-        or flag.get("boolValue") is True
-        or flag.get("stringValue") == "true",
+        _failed(span, kind, attributes),
         origin,
+    )
+
+
+def _failed(span: Any, kind: str | None, attributes: dict[str, Any]) -> bool:
+    status, flag = (span.get("status") or {}).get("code"), attributes.get("error") or {}
+    if status in (2, "STATUS_CODE_ERROR") or flag.get("boolValue") is True or flag.get("stringValue") == "true":
+        return True
+    if status in (1, "STATUS_CODE_OK"):
+        return False
+    # Older instrumentation sets no status. It gives the HTTP code, or notes the error of a request that got none.
+    if code := attributes.get("http.response.status_code") or attributes.get("http.status_code"):
+        return str(code.get("intValue") or code.get("stringValue")).startswith("5")
+    unanswered = kind == "client" and ("http.url" in attributes or "url.full" in attributes)
+    return unanswered and any(
+        event.get("name") in ("exception", "error") or _first(_attributes(event), "event") == "error"
+        for event in span.get("events") or ()
     )
 
 

@@ -4,7 +4,6 @@ Nothing searches for errors or slow calls, so the shares in the sample are those
 through many services, so most have their sample once the first few were searched, and are not searched themselves.
 """
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -18,6 +17,7 @@ from inquest.errors import SourceError
 from inquest.evidence.redaction import redact_evidence
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window, conform
+from inquest.sources import peers
 from inquest.sources.otlp import Origin, Span
 from inquest.sources.sampling import SLICES, slices
 from inquest.sources.scope import MAX_FOCUS, Scope, locate, wanted
@@ -30,7 +30,10 @@ WAVES = (2, 3)  # Services searched first, and next; the rest follow together.
 MAX_TRACE_SPANS = 2000  # A longer trace is a batch job, whose first spans show its shape.
 MAX_SPANS = 100_000  # In one read.
 MAX_NAME = 200
-_HOST = re.compile(r"(?:[\w+.-]+://)?(?:[^/]*@)?(?:\[([^\]]+)\]|([^/:?#]*))")
+
+
+Ports = dict[tuple[str, str], set[str]]
+"""For a caller and a port of its own machine, the services that have answered there during the run."""
 
 
 class Place(NamedTuple):
@@ -50,9 +53,10 @@ class Search(NamedTuple):
 class Spans:
     """One read."""
 
-    def __init__(self, store: TraceStore, scopes: Sequence[Scope], cluster: str | None) -> None:
+    def __init__(self, store: TraceStore, scopes: Sequence[Scope], cluster: str | None, ports: Ports) -> None:
         self._store, self._scopes, self._cluster = store, scopes, cluster
         self._by_namespace = {scope.namespace: scope for scope in scopes}
+        self._ports = ports
         self._section = store.client.section
         self._traces: dict[str, list[Span]] = {}
         self._places: dict[Origin, Place | None] = {}
@@ -224,15 +228,26 @@ class Spans:
         self._drop_other_clusters()
         served = {(s.trace, s.parent): s.origin for s in spans if s.kind in ("server", "consumer")}
         kept = [(span, place) for span in spans if (place := self._places[span.origin])]
-        host = cache(self._host)
+        local_port = cache(peers.local_port)
+        resolve = cache(lambda namespace, address: peers.resolve(self._scopes, self._by_namespace[namespace], address))
+
+        def answered(span: Span) -> str | None:
+            if span.kind != "client" or not (callee := served.get((span.trace, span.id))):
+                return None
+            if there := self._places[callee]:
+                return there.service
+            foreign = callee.namespace and callee.namespace not in self._by_namespace
+            return f"{callee.service[:MAX_NAME]}.{callee.namespace}" if foreign else None
+
+        for span, place in kept:
+            if span.peer and (port := local_port(span.peer)) and (name := answered(span)):
+                self._ports.setdefault((place.service, port), set()).add(name)
 
         def peer(span: Span, place: Place) -> str | None:
-            if span.kind == "client" and (callee := served.get((span.trace, span.id))):
-                if there := self._places[callee]:
-                    return there.service
-                if callee.namespace and callee.namespace not in self._by_namespace:
-                    return f"{callee.service[:MAX_NAME]}.{callee.namespace}"
-            return host(place.scope.namespace, span.peer) if span.peer else None
+            if (name := answered(span)) or not span.peer:
+                return name
+            listeners = self._ports.get((place.service, local_port(span.peer) or ""), ())
+            return min(listeners) if len(listeners) == 1 else resolve(place.scope.namespace, span.peer)
 
         texts = {
             "trace_id": [span.trace for span, _ in kept],
@@ -250,23 +265,3 @@ class Spans:
         columns["duration"] = pc.divide(pa.array([float(span.duration) for span, _ in kept], pa.float64()), 1e6)
         columns["error"] = pa.array([span.error for span, _ in kept], pa.bool_())
         return conform("spans", pa.table(columns))
-
-    def _host(self, namespace: str, address: str) -> str | None:
-        """The service at an address that a pod of the namespace called, or else the bare host."""
-        match = _HOST.match(address.removeprefix("dns:///"))
-        host = address if address.count(":") > 1 and "/" not in address and "[" not in address else None
-        host = (host or (match and (match[1] or match[2])) or "").rstrip(".")[:MAX_NAME]
-        caller = self._by_namespace[namespace]
-        if service := caller.names.address(host) or caller.names.service(host):
-            return caller.qualify(service)
-        inside, svc = re.subn(r"\.svc(\..*)?$", "", host)
-        *names, last = inside.split(".")
-        for scope in self._scopes:
-            name = names[-1] if names and last == scope.namespace else None
-            if service := scope.names.address(name or host) if name or not host[:1].isalpha() else None:
-                return scope.qualify(service)
-            if name:
-                return scope.qualify(name)
-        if names and (service := caller.names.address(last)) and len(names) == 1 and names[0] in caller.names.nodes:
-            return caller.qualify(service)  # One pod of a headless Service.
-        return (f"{names[-1]}.{last}" if svc and names else host) or None
