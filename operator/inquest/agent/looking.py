@@ -57,7 +57,9 @@ def triage(case: Case) -> None:
     reach = max(th.LOOKBACK * (3 if cycle == th.MAX_CYCLES else 1), th.BASELINE_SAMPLES * cut.step)
     case.baseline = Window(onset - reach, onset)
     if cycle == th.MAX_CYCLES:
-        case.metrics, case.gathered = case.past.read(Window(case.baseline.start, cut.time), ["metrics"]), None
+        longer = case.past.read(Window(case.baseline.start, cut.time), ["metrics"])
+        if len(longer.metrics) > 1.2 * len(case.metrics.metrics):
+            case.metrics, case.gathered = longer, None
     if not case.source.live:
         return
 

@@ -95,8 +95,10 @@ def trial(case: Case, verifier: Verifier, hypothesis: Hypothesis) -> Trial:
 
 def verify(case: Case) -> None:
     work = case.diagnosis.work
-    verifier = look(case, again=work.resume_at is not None)
-    work.resume_at = None
+    again, work.resume_at = work.resume_at is not None, None
+    if case.verifier and not case.proposed:
+        return
+    verifier = look(case, again=again)
     for hypothesis in case.proposed:
         if hypothesis.name not in {passed.hypothesis.name for passed in case.confirmed}:
             trial(case, verifier, hypothesis)

@@ -14,7 +14,7 @@ from inquest.analysis import thresholds as th
 from inquest.analysis.chance import binomial, fisher
 from inquest.analysis.forecast import Band, band, median
 from inquest.analysis.measures import Measures
-from inquest.analysis.measures.series import Key, Mask, Series
+from inquest.analysis.measures.series import Floats, Key, Mask, Series
 from inquest.analysis.ramps import Ramp
 from inquest.evidence.tables import Window
 from inquest.resource.hypothesis import Signal
@@ -74,25 +74,32 @@ class Comparison:
 
     def factor(self, key: Key, window: Window) -> float | None:
         """The series' mean in the window over its usual value, whether or not that is a shift."""
-        before, after = self.before(key), self.after(key, window)
+        before, after = self.before(key), self._roughly(key, window)
         usual = median(before.value) if len(before) else 0.0
-        return float(after.value.mean()) / usual if len(after) and usual > 0 else None
+        return float(after.mean()) / usual if len(after) and usual > 0 else None
 
     def level(self, key: Key, window: Window | None = None) -> float:
         """The series' mean in the window, or in the baseline. Zero without samples."""
-        values = (self.after(key, window) if window else self.before(key)).value
+        values = self._roughly(key, window) if window else self.before(key).value
         return float(values.mean()) if len(values) else 0.0
+
+    def _roughly(self, key: Key, window: Window) -> Floats:
+        """For context, though not for proof, the last sample will do even if it reaches back past the window."""
+        values = self.after(key, window).value
+        return values if len(values) else self.present.get(key).within(window)[-1:]
 
     def survey(self, windows: Iterable[Window], bar: th.Bar) -> list[Shift]:
         """Every shift, from the first of the windows that shows it."""
-        windows = list(windows)
+        if not (windows := list(windows)):
+            return []
+        widest = max(windows, key=lambda window: window.seconds)
         stopped = (key for key in self.past.series if key.signal is Signal.LOG)
-        return [
-            shift
+        found = (
+            self.first(key, rises, windows, bar)
             for key in dict.fromkeys([*self.present.series, *stopped])
-            for rises in _DIRECTIONS.get(key.signal, (True,))
-            if self._may_shift(key, rises) and (shift := self.first(key, rises, windows, bar)) and shift.holds
-        ]
+            for rises in self._directions(key, widest, bar)
+        )
+        return [shift for shift in found if shift and shift.holds]
 
     def first(self, key: Key, rises: bool, windows: Iterable[Window], bar: th.Bar) -> Shift | None:
         """The comparison in the first window in which it holds; failing that, in the first that has data."""
@@ -125,15 +132,27 @@ class Comparison:
             before = Series(np.zeros(requests), np.zeros(requests))
         return _share(key, rises, window, bar, before, after)
 
-    def _may_shift(self, key: Key, rises: bool) -> bool:
-        """A quick way out for the many series in which nothing ever happens."""
+    def _directions(self, key: Key, window: Window, bar: th.Bar) -> list[bool]:
+        """Whether the series may have risen (True) or fallen (False): a quick way out for the many that did neither."""
+        after = self.present.get(key).within(window)
+        if key.signal in (Signal.LOG, Signal.COMPLAINT):
+            stopped = key.signal is Signal.LOG and len(self.before(key)) >= 2 * th.MIN_BASELINE
+            return [True] * (len(after) >= bar.events) + [False] * stopped
+        if not len(after):
+            return []
         if key.signal in (Signal.ERRORS, Signal.UNANSWERED):
-            return bool(self.present.get(key).value.any())
+            return [True] * bool(np.count_nonzero(after) >= bar.events)
         if key.signal is Signal.STEP:
-            return not self.present.get(key).value.all()
-        if key.signal is Signal.METRIC and not rises:
-            return th.gauge(key.detail).family in ("traffic", "other", "network", "cpu")
-        return key.signal is not Signal.LOG or key in self.past.series or (rises and key in self.present.series)
+            return [False] * bool(len(after) - np.count_nonzero(after) >= bar.events)
+        meaning = th.gauge(key.detail) if key.signal is Signal.METRIC else th.SLOW_SPAN
+        if (peak := after.max()) < meaning.least and meaning.family not in _TWO_SIDED:
+            return []
+        if len(before := self.before(key).value) < th.MIN_BASELINE:
+            return []
+        usual = median(before)
+        rises = usual < 0 or peak > max(usual * meaning.ratio, usual + meaning.least)
+        falls = meaning.family in _TWO_SIDED and (usual <= 0 or after.min() < usual / meaning.ratio)
+        return [True] * bool(rises) + [False] * bool(falls)
 
     def _gauge(self, key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
         if (key, bar) not in self._bands:
@@ -161,6 +180,10 @@ class Comparison:
             return shift
         if (witnesses := self._requests_behind(key, after[outside])) < bar.events:
             return shift
+        if key.detail == "error_ratio" and bar.spread and math.isfinite(witnesses):
+            requests = round(witnesses * total / float(after.value[outside].sum()))
+            if binomial(int(witnesses), requests, max(float(before.value.mean()), th.BACKGROUND_ERRORS)) > bar.chance:
+                return shift
         floor = th.gauge(key.detail).least / 2 or max(abs(usual), abs(observed)) / 30
         size = abs(math.log2((abs(observed) + floor) / (abs(usual) + floor)))
         sure = math.sqrt(hits / total) * (1 - rate) * (1 - 1 / (1 + witnesses / th.FEW_REQUESTS))
@@ -219,7 +242,8 @@ def looks_back(window: Window) -> list[Window]:
     return [Window(window.end - window.seconds / part, window.end) for part in (1, 2, 4)]
 
 
-_DIRECTIONS = {Signal.METRIC: (True, False), Signal.LOG: (True, False), Signal.STEP: (False,)}
+_TWO_SIDED = ("traffic", "network", "other")
+"""Kinds of metric in which a fall can be trouble. Fewer errors, or less delay or load, never are."""
 
 
 def _until_first(before: Series, hit: Mask) -> Series:
@@ -268,7 +292,7 @@ def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, a
 def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
     """Slow spans are counted, not averaged, so that pauses and one slow replica show as well as a general delay."""
     usual = median(before.value)
-    threshold = max(usual * th.SLOW_FACTOR**bar.margin, usual + th.SLOW_LEAST)
+    threshold = max(usual * th.SLOW_SPAN.ratio**bar.margin, usual + th.SLOW_SPAN.least)
     if not (slow := after.value > threshold).any():
         return Shift(key, True, window, False, usual, median(after.value), threshold, 0, len(after))
     # Jitter crosses a low threshold often, and would drown a few requests that take a hundred times as long.
@@ -282,7 +306,7 @@ def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Seri
         after,
         slow,
     )
-    floor = th.SLOW_LEAST / 2
+    floor = th.SLOW_SPAN.least / 2
     strength = (
         math.log2((usual + (share - earlier.mean()) * (observed - usual) + floor) / (usual + floor)) if holds else 0
     )

@@ -30,6 +30,8 @@ class Episode:
     ongoing: bool
     """It lasts to the end of the data."""
     weight: float
+    waning: float | None = None
+    """If most of the harm was done in its first half, the time by which half of it was done."""
 
 
 def symptoms(measures: Measures, service: str | None) -> list[tuple[str, Series]]:
@@ -45,13 +47,15 @@ def symptoms(measures: Measures, service: str | None) -> list[tuple[str, Series]
 
 
 def _without_strays(series: Series, key: Key, measures: Measures) -> Series:
-    """Every service fails a request now and then. An error ratio that one failure accounts for is taken as calm."""
+    """Every service fails a request now and then. An error ratio that a stray few account for is taken as calm."""
     requests = measures.get(key._replace(detail="requests"))
     if key.detail != "error_ratio" or not len(requests):
         return series
     reach = max(measures.lookback(key.detail), measures.metrics.step)
-    failures = series.value * np.interp(series.time, requests.time, requests.value) * reach
-    return Series(series.time, np.where((failures > 1.5) | (series.value > 0.1), series.value, 0.0))
+    requests_in_reach = np.interp(series.time, requests.time, requests.value) * reach
+    failures = series.value * requests_in_reach
+    real = (failures > 2.5 + 3 * th.BACKGROUND_ERRORS * requests_in_reach) | (series.value > 0.15)
+    return Series(series.time, np.where(real, series.value, 0.0))
 
 
 def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
@@ -93,22 +97,27 @@ def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> I
     troubled = troubled[size[troubled] >= _typical(size[troubled]) / 4]
     gap = 1.5 * step if step >= COARSE else max(th.BURST_GAP, 1.5 * step)
     for run in np.split(troubled, np.flatnonzero(np.diff(time[troubled]) > gap) + 1):
-        run = _core(run, size)
+        run = _core(run, value - usual)
         start, end = time[run[0]] - step, time[run[-1]]
         ongoing = bool(time[-1] - end <= max(np.diff(time[run], prepend=start).max() - step, step / 2))
         if not ongoing:
             end = max(end - max(lookback - step, 0), time[run[0]])
         if len(run) >= (1 if step >= COARSE or ongoing else 2):
             weight = float(size[run].sum()) * step * th.gauge(metric).weight
+            # With next to no calm before it, it may be the tail of something else, or the series starting up.
+            weight *= min(max(start - time[0], step) / th.BURST_GAP, 1.0) ** 2
             if th.gauge(metric).family == "latency":
                 weight *= min((median(value[run]) - usual) / (2 * th.NOTICEABLE), 1.0)
-            yield Episode(Window(float(start), float(end)), ongoing, weight)
+            harm = np.cumsum(value[run] - usual)
+            half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
+            waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
+            yield Episode(Window(float(start), float(end)), ongoing, weight, waning)
 
 
-def _core(run: Ints, size: Floats) -> Ints:
+def _core(run: Ints, excess: Floats) -> Ints:
     """Without the lesser stretches at its ends. A fault's bursts are alike, while noise beside it is smaller."""
     stretches = np.split(run, np.flatnonzero(np.diff(run) > 2) + 1)
-    weights = np.array([size[stretch].sum() for stretch in stretches])
+    weights = np.array([excess[stretch].sum() for stretch in stretches])
     kept = np.flatnonzero(weights >= weights.max() / 3)
     return np.concatenate(stretches[kept[0] : kept[-1] + 1])
 
@@ -119,13 +128,17 @@ def _typical(sizes: Floats) -> float:
     return float(ordered[np.cumsum(ordered).searchsorted(ordered.sum() / 2)])
 
 
-def around(found: list[Episode], noticed: float, slack: float, *, prefer_ongoing: float = 1.0) -> Episode | None:
+def around(found: list[Episode], noticed: float, slack: float, *, prefer_current: float = 4.0) -> Episode | None:
     """The weightiest episode that was under way within `slack` seconds of the time of notice.
 
     It starts with the earliest of the comparable episodes that overlap it, since trouble takes a moment to spread.
     """
     near = (e for e in found if e.window.start <= noticed + th.MIN_SEEN and e.window.end >= noticed - slack)
-    if (main := max(near, key=lambda e: e.weight * (prefer_ongoing if e.ongoing else 1), default=None)) is None:
+    if (
+        main := max(
+            near, key=lambda e: e.weight * (prefer_current if e.ongoing or e.window.end >= noticed else 1), default=None
+        )
+    ) is None:
         return None
     start, end = main.window
     alike = (e.window.start for e in found if e.weight >= main.weight / 2 and e.window.overlap(main.window).seconds)

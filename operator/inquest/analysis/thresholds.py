@@ -90,9 +90,11 @@ def tail(metric: str) -> float:
 
 MIN_BASELINE = 3
 """Fewer samples than this give no idea of what is usual."""
+BACKGROUND_ERRORS = 0.005
+"""The share of requests that is assumed to fail anyway, even where the baseline happened to show none."""
 FEW_REQUESTS = 3
 """A metric's shift counts half when only this many requests stand behind it."""
-SLOW_FACTOR, SLOW_LEAST = 2.0, 0.01
+SLOW_SPAN = Gauge("latency", 2.0, 0.01, 1.0)
 """A span is slow at twice its usual time and 10 ms more: less than that is scheduling jitter."""
 EVENT_FACTOR = 3.0
 """Failures, slow spans and log lines must become this many times as common."""

@@ -65,7 +65,7 @@ def place(
         if lately:
             # One service's present trouble is what is asked about. Among all, something slight is always going on.
             slack = LATELY if subject or not service else max(th.MIN_SEEN, step)
-            near = around(found, min(noticed, horizon), slack, prefer_ongoing=100 if subject else 4)
+            near = around(found, min(noticed, horizon), slack, prefer_current=100 if subject else 4)
         else:
             near = around(found, noticed, 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN)
         episode = episode or near
@@ -93,6 +93,8 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
         if end - start + step / 2 < least:
             return end if lately else max(end, unguided)
+    if episode.waning is not None:
+        return max(episode.waning, start + th.MIN_SEEN)
     end = min(end, max(noticed, start) + 2 * HELD_BACK)
     return max((start + end) / 2, end - HELD_BACK, start + th.MIN_SEEN)
 
@@ -107,6 +109,9 @@ def _between_samples(measures: Measures, source: Source, noticed: float, step: f
     time = float(due[due < due[0] + step / 4].max())
     if not source.live:
         ends = [c.window.end for c in source.read(Window(noticed, source.now()), ["spans"]).coverage]
+        room = max(max(ends, default=noticed) - noticed, 0)
         if (ends and time > max(ends) - _ROOM) or time >= ticks[-1]:
-            return noticed + max(min(ends, default=noticed) - noticed, 0) / 4
+            return noticed + room / 4
+        # Spans are fine-grained, and want a fair part of the episode on each side.
+        time = max(time, min(noticed + min(0.4 * room, step), float(ticks[-1]) - step / 2))
     return time

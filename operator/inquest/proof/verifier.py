@@ -18,7 +18,7 @@ from inquest.analysis.measures.logs import WILDCARD, masked
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
-from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather, striking
+from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather
 from inquest.analysis.triage.naming import name_fault
 from inquest.analysis.triage.standing import only_metrics
 from inquest.analysis.triage.state import HARMFUL
@@ -101,12 +101,9 @@ class Verifier:
             return Outcome(Reason.NOT_PROVEN, f"the predictions are not about {name}'s own trouble", done, lead)
         if not any(self._agreed(shift) for shift in own):
             return Outcome(Reason.NOT_PROVEN, "nothing before the cut agrees", done, lead)
-        if (
-            only_metrics(lead)
-            and (earlier := self._earlier.get(name))
-            and not earlier.stands
-            and not striking(lead.clues)
-        ):
+        earlier = self._earlier.get(name)
+        led = earlier is None or earlier.stands or (earlier.close_call and not self.scene.mapped)
+        if earlier and not led and only_metrics(lead):
             return Outcome(Reason.NOT_PROVEN, f"before the cut, {earlier.cleared or earlier.doubt}", done, lead)
         if rival := self._overshadowed(lead):
             return Outcome(Reason.NOT_PROVEN, f"before the cut, the trouble with {rival} was weightier", done, lead)

@@ -15,11 +15,15 @@ from inquest.analysis.measures.traces import Traces
 from inquest.evidence.tables import Coverage, Evidence, Table, Window
 from inquest.resource.hypothesis import Signal
 
+SERVER_ERROR = "server error"
+"""The detail of complaints about a callee that did answer."""
+
 
 class Measures:
     def __init__(self, evidence: Evidence, cluster: Cluster, like: "Measures | None" = None) -> None:
         """With `like`, watch the steps that were usual there, and expect the services that reported there."""
         self.evidence = evidence
+        self._lookbacks: dict[str, float] = {}
         self._covered: dict[tuple[Table, str | None, Window], float] = {}
         spans, lines = (
             table.filter(pc.and_(table["time"].is_valid(), table["service"].is_valid()))
@@ -87,8 +91,10 @@ class Measures:
 
     def lookback(self, metric: str) -> float:
         """How far back the data behind one of the metric's samples reaches."""
-        about = (c for c in self._coverage("metrics", None) if c.metrics is None or metric in c.metrics)
-        return min((covered.lookback for covered in about), default=0.0)
+        if metric not in self._lookbacks:
+            about = (c for c in self._coverage("metrics", None) if c.metrics is None or metric in c.metrics)
+            self._lookbacks[metric] = min((covered.lookback for covered in about), default=0.0)
+        return self._lookbacks[metric]
 
     def _coverage(self, table: Table, service: str | None) -> list[Coverage]:
         return [
@@ -107,7 +113,7 @@ class Measures:
         for complaint in cluster.complaints(self.evidence):
             self.edges.add((complaint.caller, complaint.target))
             callers.append(complaint.caller)
-            for detail in ("", complaint.error):
+            for detail in ("", SERVER_ERROR if complaint.answered else complaint.error):
                 key = Key(Signal.COMPLAINT, complaint.target, detail)
                 self._examples.setdefault(key, f"{complaint.caller} logs: {complaint.example}")
                 lines.setdefault(key, []).extend((time, len(callers) - 1) for time in complaint.times)

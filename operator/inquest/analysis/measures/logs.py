@@ -17,9 +17,9 @@ from inquest.analysis.measures.series import Ints, Key, Series, encode, groups, 
 from inquest.resource.hypothesis import Signal
 
 WILDCARD = "<*>"
-MAX_LINE = 600
+MAX_LINE = 1000
 """Characters that are looked at. What tells lines apart comes early, and the rest is payload."""
-MAX_WORDS = 10
+MAX_WORDS, MAX_TEMPLATE = 10, 170
 _BATCH = 50_000
 """Lines that are masked at once. Each step copies its text, and Arrow lets batches run side by side."""
 
@@ -59,7 +59,8 @@ def _mask(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     if message.null_count < len(message):
         level = pc.struct_field(pc.extract_regex(pc.if_else(message.is_valid(), text, None), _LEVEL), "text")
         text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), message, " "), text)
-    return encode(pc.replace_substring_regex(text, _VARIABLE, rf"\1{WILDCARD}"))
+    text = pc.replace_substring_regex(pc.utf8_slice_codeunits(text, 0, 2 * MAX_TEMPLATE), _VARIABLE, rf"\1{WILDCARD}")
+    return encode(pc.utf8_slice_codeunits(text, 0, MAX_TEMPLATE))
 
 
 def masked(text: str) -> str:
@@ -69,7 +70,7 @@ def masked(text: str) -> str:
 def _shorten(line: str) -> str:
     line = line[:1] + _VALUE.sub(WILDCARD, line[1:])
     words = _WILDCARDS.sub(WILDCARD, _TRACE_FIELDS.sub("", line)).split()
-    return " ".join(words[words[:1] == [WILDCARD] :][:MAX_WORDS])[:200]
+    return " ".join(words[words[:1] == [WILDCARD] :][:MAX_WORDS])
 
 
 class Logs:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,12 @@ class Series:
     names: Sequence[str] = ()
 
     def during(self, window: Window) -> "Series":
-        return self[slice(*self.time.searchsorted(window, "right"))]
+        return self[slice(*self.time.searchsorted(window, "right").tolist())]
+
+    def within(self, window: Window) -> Floats:
+        """The values of `during`, at less cost."""
+        start, end = self.time.searchsorted(window, "right").tolist()
+        return self.value[start:end]
 
     def __getitem__(self, which: slice | Mask) -> "Series":
         return Series(self.time[which], self.value[which], None if self.who is None else self.who[which], self.names)
@@ -84,8 +90,10 @@ def groups(time: Floats, *keys: Ints, where: Mask | None = None) -> Iterator[tup
         return
     combined = np.ravel_multi_index([key[rows] for key in keys], [int(key.max()) + 1 for key in keys])
     order = np.lexsort((time[rows], combined))
-    for part in np.split(rows[order], np.flatnonzero(np.diff(combined[order])) + 1):
-        yield tuple(int(key[part[0]]) for key in keys), part
+    rows, starts = rows[order], np.flatnonzero(np.diff(combined[order], prepend=-1))
+    labels = zip(*(key[rows[starts]].tolist() for key in keys), strict=True)
+    for label, (start, end) in zip(labels, pairwise([*starts.tolist(), len(rows)]), strict=True):
+        yield label, rows[start:end]
 
 
 def find(haystack: Ints, needles: Ints) -> Ints:

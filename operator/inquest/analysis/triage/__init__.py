@@ -7,6 +7,7 @@ whether a proposed culprit's anomaly is its own.
 from collections.abc import Iterable
 
 from inquest.analysis.detect import Shift
+from inquest.analysis.measures.series import Key
 from inquest.analysis.triage.clues import LAGGING, Clue, Clues, Lead, Scene, best, gather, weight
 from inquest.analysis.triage.inheritance import Inheritance
 from inquest.analysis.triage.naming import name_fault
@@ -14,7 +15,7 @@ from inquest.analysis.triage.shared import shared_causes
 from inquest.analysis.triage.standing import judge
 from inquest.analysis.triage.state import state_leads
 from inquest.faults import Fault
-from inquest.resource.hypothesis import Kind
+from inquest.resource.hypothesis import Kind, Signal
 
 _CONTEXT = (Clue.DEMAND, Clue.WAITING, Clue.RETRANSMITS)
 """Clues that are about other parties, and never make their subject a lead."""
@@ -52,6 +53,11 @@ def _from_telemetry(subject: str, clues: Clues, scene: Scene, inheritance: Inher
         for clue, shifts in clues.items()
         if clue not in _CONTEXT and (clue is not Clue.OUTGOING or inheritance.lags_to_all(subject))
     }
+    # Clients complain and retry all day. Where spans show that the calls were answered, the spans are believed.
+    if Clue.COMPLAINED_OF in telling and not best(telling, Clue.UNANSWERED, Clue.FAILS, Clue.ERRORS, Clue.QUIET):
+        answered = scene.comparison.after(Key(Signal.TRANSIT_TIME, subject), scene.window)
+        if len(answered) >= telling[Clue.COMPLAINED_OF][0].hits / 2:
+            del telling[Clue.COMPLAINED_OF]
     if not telling:
         return None
     sources = {clue: inheritance.source(subject, clue) for clue in telling}

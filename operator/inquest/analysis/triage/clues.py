@@ -215,6 +215,9 @@ class Lead:
     doubt: str = ""
     """Why it cannot be confirmed, though the trouble may start with it."""
 
+    close_call: bool = False
+    """The only doubt is a rival that is nearly as weighty."""
+
     @property
     def shifts(self) -> list[Shift]:
         return sorted((shift for shifts in self.clues.values() for shift in shifts), key=weight, reverse=True)

@@ -7,7 +7,7 @@ from inquest.analysis import thresholds as th
 from inquest.analysis.forecast import median
 from inquest.analysis.triage.clues import Clue, Clues, Lead, Scene, delay, weight
 from inquest.faults import Fault
-from inquest.resource.hypothesis import Kind, Signal
+from inquest.resource.hypothesis import Kind
 
 
 def slow_links(scene: Scene, clues: dict[str, Clues]) -> Iterator[Lead]:
@@ -20,7 +20,7 @@ def slow_links(scene: Scene, clues: dict[str, Clues]) -> Iterator[Lead]:
     waits = {
         name: shifts
         for name, mine in clues.items()
-        if graph.callees(name) and not scene.reports(Signal.OWN_TIME, name)
+        if graph.callees(name) and not scene.comparison.past.traces.edges
         if (shifts := [s for s in mine.get(Clue.WAITING, ()) if s.change >= th.NOTICEABLE and s.hits == s.total])
     }
     for callee in sorted({callee for name in waits for callee in graph.callees(name)}):

@@ -6,6 +6,7 @@ import re
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
 from inquest.analysis.findings import ClientError
+from inquest.analysis.measures import SERVER_ERROR
 from inquest.analysis.triage.clues import FAILING, LAGGING, Clue, Clues, Lead, Scene, best, delay, errors_heard, weight
 from inquest.analysis.triage.inheritance import TIMEOUT
 from inquest.faults import Fault
@@ -82,8 +83,9 @@ def computes(name: str, clues: Clues, scene: Scene) -> bool:
 
 def _unreachable(name: str, clues: Clues, heard: list[str], scene: Scene) -> bool:
     """A peer that sends no spans may well have answered, with an error. Only its callers' words tell."""
-    silent = set(heard) - {ClientError.UNAVAILABLE}
-    return bool(silent) or Clue.QUIET in clues or (scene.reports(Signal.ERRORS, name) and Clue.ERRORS not in clues)
+    if heard:
+        return heard[0] != SERVER_ERROR
+    return Clue.QUIET in clues or (scene.reports(Signal.ERRORS, name) and Clue.ERRORS not in clues)
 
 
 def _retransmitting(scene: Scene) -> bool:

@@ -68,6 +68,8 @@ def _surge(scene: Scene, clues: dict[str, Clues], origins: list[Lead]) -> Iterat
         lead = Lead(Kind.SERVICE, sender, Fault.TRAFFIC_SURGE, _over(loaded), {Clue.DEMAND: clues[door][Clue.DEMAND]})
         if not any(_overloaded(shift) for origin in loaded for shift in origin.shifts):
             lead.cleared = "the services bear the added load"
+        if not scene.mapped:
+            lead.doubt = "with no call graph, it is not known where the traffic comes from"
         yield lead, loaded
 
 

@@ -46,8 +46,10 @@ def judge(leads: list[Lead], scene: Scene, clues: dict[str, Clues]) -> list[Lead
         if _independent(other, first, scene):
             continue
         # Metrics alone cannot show that two lagging or failing callees are not one dependency under two names.
-        alike = (scene.mapped or not scene.symptom) and only_metrics(first) and only_metrics(other)
-        if other.stands and other.weight * (th.ALIKE_MARGIN if alike else th.LEAD_MARGIN) > first.weight:
+        alike = only_metrics(first) and only_metrics(other)
+        margin = th.ALIKE_MARGIN if alike and scene.mapped else th.LEAD_MARGIN ** (1 if scene.symptom else 2)
+        if other.stands and other.weight * margin > first.weight:
+            first.close_call = not first.doubt
             first.doubt = first.doubt or (
                 ""
                 if first.finding or (scene.mapped and _firm(first, scene))
@@ -146,11 +148,18 @@ def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
     mine = lead.clues
     if (first := lead.shifts[0]).stale and first.key.signal is Signal.METRIC and not best(mine, *RESOURCES):
         return "that was already so before the onset"
+    unfelt = (
+        scene.mapped
+        and _measured(scene.symptom or "", scene)
+        and not best(clues.get(scene.symptom or "", {}), *FAILING, *LAGGING)
+    )
+    if unfelt and only_metrics(lead) and first.strength < 4.5:
+        return f"it is slight, and {scene.symptom} does not feel it"
     if _delay_explained(lead, scene):
         return ""
     if best(mine, *FAILING, Clue.CPU, Clue.THROTTLED, Clue.RESTARTS) or _leaks(lead, scene) or _strays(lead):
         return ""
-    if Clue.QUIET in mine:
+    if Clue.QUIET in mine and delay(mine) < TIMEOUT:
         lines = (s.key.detail for c in scene.graph.callers(lead.name) for s in clues.get(c, {}).get(Clue.LOUD, ()))
         return "" if any(lead.name in line for line in lines) else "nothing shows that its callers still try"
     felt = clues.get(scene.symptom or "", {})
@@ -191,9 +200,16 @@ def _leaks(lead: Lead, scene: Scene) -> bool:
 
 
 def _strays(lead: Lead) -> bool:
-    """A usual step stops inside the service's own code, and not because new code words its lines differently."""
-    stops = [s for s in lead.clues.get(Clue.PATH, ()) if not after_call(s) and s.usual >= 0.5]
-    return any(Clue.LOUD in lead.clues or (ends_in_log(stop) and not lead.change) for stop in stops)
+    """A usual step stops inside the service's own code, and not because new code words its lines differently.
+
+    Without new error lines it must be a step that every request took: one of several branches follows the traffic.
+    """
+    stops = [
+        s for s in lead.clues.get(Clue.PATH, ()) if not after_call(s) and s.usual >= 0.5 and s.observed <= s.usual / 8
+    ]
+    return any(
+        Clue.LOUD in lead.clues or (ends_in_log(stop) and stop.usual >= 0.95 and not lead.change) for stop in stops
+    )
 
 
 def _firm(lead: Lead, scene: Scene) -> bool:
