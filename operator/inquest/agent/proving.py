@@ -115,7 +115,9 @@ def decide(case: Case) -> Literal["finish", "wait", "widen", "hypothesise"]:
         # A verdict in hand waits only briefly for a second one, and so do the faint signs of later cycles.
         brief_wait = confirmed or (work.cycle > 0 and all(t.hypothesis.proposed_by == "rules" for t in waiting))
         stateful = any(t.outcome.lead and t.outcome.lead.finding and t.outcome.lead.stands for t in waiting)
-        more_to_come = now < (case.cut.time + th.ENOUGH_FRESH if brief_wait else case.verifier.held.limit)
+        unread = confirmed and any(t.outcome.lacking is Reason.NO_FRESH_DATA and t.number <= 3 for t in waiting)
+        patience = th.ENOUGH_FRESH + (case.measures.lookback("memory") + case.cut.step if unread else 0)
+        more_to_come = now < (case.cut.time + patience if brief_wait else case.verifier.held.limit)
         if more_to_come or (stateful and (not confirmed or now < (case.cluster.taken or 0) + 2 * th.SECOND_READ)):
             return "wait"
     if confirmed:

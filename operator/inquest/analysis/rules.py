@@ -1,9 +1,11 @@
 """The default hypothesiser. It needs no key and no network: it turns triage's leads into testable predictions."""
 
 from inquest.analysis import phrases
+from inquest.analysis import thresholds as th
 from inquest.analysis.brief import Brief
 from inquest.analysis.detect import Shift
-from inquest.analysis.triage.clues import Clue, Lead, Scene, striking
+from inquest.analysis.measures.series import Key
+from inquest.analysis.triage.clues import LAGGING, Clue, Lead, Scene, best, striking
 from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
 
 MAX_LEADS = 5
@@ -19,7 +21,7 @@ class Rules:
 def hypotheses(leads: list[Lead], scene: Scene, *, doubtful: bool) -> list[Hypothesis]:
     """For the leads that stand, and if `doubtful`, for those that more data might make stand."""
     chosen = [lead for lead in leads if lead.stands or (doubtful and not lead.cleared)][:MAX_LEADS]
-    ways = [[hypothesis(lead, scene, way) for way in predictions(lead)[:MAX_WAYS]] for lead in chosen]
+    ways = [[hypothesis(lead, scene, way) for way in predictions(lead, scene)[:MAX_WAYS]] for lead in chosen]
     return [way[rank] for rank in range(MAX_WAYS) for way in ways if rank < len(way)]
 
 
@@ -37,7 +39,7 @@ def hypothesis(lead: Lead, scene: Scene, prediction: Prediction) -> Hypothesis:
     )
 
 
-def predictions(lead: Lead) -> list[Prediction]:
+def predictions(lead: Lead, scene: Scene) -> list[Prediction]:
     """That what was seen goes on: one for each kind of clue, the most telling first."""
     if lead.finding:
         return [Prediction(signal=Signal.STATE, subject=lead.name, detail=lead.finding.fault)]
@@ -48,7 +50,17 @@ def predictions(lead: Lead) -> list[Prediction]:
         *(shifts[0] for shifts in kinds),
         *(s for shifts in kinds for s in shifts[1:2]),
     ]
-    return [_goes_on(shift) for shift in {shift.key: shift for shift in shifts if shift}.values()]
+    ways = [_goes_on(shift) for shift in {shift.key: shift for shift in shifts if shift}.values()]
+    # The commonest reason for a delay is a want of CPU, which a coarse metric has had no time to show.
+    cpu = scene.comparison.past.get(Key(Signal.METRIC, lead.name, "cpu"))
+    if (
+        best(lead.clues, *LAGGING)
+        and len(cpu)
+        and cpu.time[-1] < scene.cut - th.MIN_SEEN
+        and Clue.CPU not in lead.clues
+    ):
+        ways.insert(1, Prediction(signal=Signal.METRIC, subject=lead.name, detail="cpu"))
+    return ways
 
 
 def _goes_on(shift: Shift) -> Prediction:

@@ -68,7 +68,11 @@ def place(
             near = around(found, min(noticed, horizon), slack, prefer_current=100 if subject else 4)
         else:
             near = around(found, noticed, 0.0 if step >= COARSE else th.BURST_GAP if subject else th.MIN_SEEN)
-        episode = episode or near
+        # What the service had earlier gives way to trouble that is under way now and has yet to reach it.
+        if episode is None or (
+            lately and near and near.ongoing and not episode.ongoing and near.weight > episode.weight / 2
+        ):
+            episode = near
 
     if stored is not None:
         time = stored
@@ -92,7 +96,7 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
         if end - start + step / 2 < least:
-            return end if lately else max(end, unguided)
+            return max(end, horizon - 2 * th.MIN_FRESH if lately else unguided)
     if episode.waning is not None:
         return max(episode.waning, start + th.MIN_SEEN)
     end = min(end, max(noticed, start) + 2 * HELD_BACK)

@@ -105,6 +105,8 @@ class Verifier:
         led = earlier is None or earlier.stands or (earlier.close_call and not self.scene.mapped)
         if earlier and not led and only_metrics(lead):
             return Outcome(Reason.NOT_PROVEN, f"before the cut, {earlier.cleared or earlier.doubt}", done, lead)
+        if (surge := self._unsettled_surge(lead)) is not None:
+            return Outcome(Reason.AWAITING_DATA, f"traffic to {surge} has risen too, and may be behind it", done, lead)
         if rival := self._overshadowed(lead):
             return Outcome(Reason.NOT_PROVEN, f"before the cut, the trouble with {rival} was weightier", done, lead)
         return self._verified(lead, own[0], done)
@@ -185,6 +187,15 @@ class Verifier:
             return True
         found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), th.detection(1))
         return found is not None and found.holds
+
+    def _unsettled_surge(self, lead: Lead) -> str | None:
+        """Spans show an overloaded service before a slow rate shows the demand. Until it does, blame waits."""
+        for name in (lead.name, *self.scene.graph.callers(lead.name)) if Clue.DEMAND not in lead.clues else ():
+            key = Key(Signal.METRIC, name, "requests")
+            factors = (scene.factor(name, "requests") or 0.0 for scene in (self._before, self.scene))
+            if max(factors) >= th.gauge("requests").ratio and not len(self._comparison.after(key, self.held.whole)):
+                return name
+        return None
 
     def _overshadowed(self, lead: Lead) -> str | None:
         """When the true cause has ended, what is left after the cut is noise, and must not inherit the verdict."""

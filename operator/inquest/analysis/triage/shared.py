@@ -50,7 +50,7 @@ def _surge(scene: Scene, clues: dict[str, Clues], origins: list[Lead]) -> Iterat
     doors = [
         name
         for name in sorted(busy)
-        if (scene.factor(name, "requests") or 0) >= _SURGE
+        if (demand := clues[name][Clue.DEMAND][0]).observed >= _SURGE * demand.usual
         and (name in scene.graph or name == scene.symptom)
         and not any(scene.reports(Signal.METRIC, caller, "requests") for caller in scene.graph.callers(name))
     ]

@@ -200,16 +200,18 @@ def _leaks(lead: Lead, scene: Scene) -> bool:
 
 
 def _strays(lead: Lead) -> bool:
-    """A usual step stops inside the service's own code, and not because new code words its lines differently.
-
-    Without new error lines it must be a step that every request took: one of several branches follows the traffic.
-    """
+    """A usual step stops inside the service's own code, and not because new code words its lines differently."""
     stops = [
         s for s in lead.clues.get(Clue.PATH, ()) if not after_call(s) and s.usual >= 0.5 and s.observed <= s.usual / 8
     ]
     return any(
-        Clue.LOUD in lead.clues or (ends_in_log(stop) and stop.usual >= 0.95 and not lead.change) for stop in stops
+        Clue.LOUD in lead.clues or (ends_in_log(stop) and _beyond_traffic(stop) and not lead.change) for stop in stops
     )
+
+
+def _beyond_traffic(stop: Shift) -> bool:
+    """One of several branches comes and goes with the traffic, unless it was the main one and is now never taken."""
+    return stop.usual >= 0.95 or (stop.usual >= 0.7 and not stop.observed and stop.total >= 12)
 
 
 def _firm(lead: Lead, scene: Scene) -> bool:
