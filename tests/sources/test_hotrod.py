@@ -91,12 +91,6 @@ def incidents(jaeger, tmp_path_factory):
 def test_hotrod(connect, jaeger, incidents, fault):
     source = connect(jaeger={"url": jaeger.url, "delay": 2}).source(fault)
     source.now = incidents[fault].timestamp  # The load has ended since, which is no part of the incident.
-    from inquest.evidence.recording import Recorder
-
     spec = Spec(service="frontend", started_at=incidents[fault])
     diagnosis = Inquiry(spec, source, Settings(proof={"wait": 0})).finish()
-    import pathlib
-
-    source.recording(spec, diagnosis.work.cut).save(
-        pathlib.Path(f"/work/scratch/sources/hotrod/{fault}-{int(time.time())}")
     assert [cause.name for cause in diagnosis.causes] == [FAULTS[fault][1]], diagnosis.summary

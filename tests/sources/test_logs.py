@@ -151,6 +151,24 @@ def test_a_loud_pod_is_sampled_over_the_whole_window(cluster, connect, kubelet, 
     assert len(column(evidence.logs, "line")) == len(evidence.logs) < 5000
 
 
+@pytest.mark.parametrize("rotated", [False, True])
+def test_silence_before_a_flood_counts_unless_the_log_was_rotated(cluster, connect, kubelet, namespace, end, rotated):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 900)}})
+    flood = [(end + 1 + index / 500, "x" * 200) for index in range(2000)]
+    kubelet["cart-0", False] = flood if rotated else [(end - 899, "listening"), *flood]
+    assert covered(read(connect(cluster.kubeconfig).source(namespace), end)) == ({} if rotated else {"cart": False})
+
+
+def test_streams_that_name_no_namespace_need_the_administrators_word(cluster, connect, serve, namespace, end):
+    store = standins.Loki()
+    store.write([({"app": app}, [(end - 5, app)]) for app in ("cart", "payroll")])
+    cluster.apply(deployment("cart"), namespace=namespace)
+    for word, expected in ((None, set()), ("*", {"cart"}), (namespace, {"cart", "payroll"})):
+        source = connect(cluster.kubeconfig, loki={"url": serve(store).url, "namespace": word}).source(namespace)
+        evidence = read(source, end, "cart", "payroll")
+        assert (column(evidence.logs, "line"), "loki.namespace" in gaps(evidence)) == (expected, not word)
+
+
 def test_a_line_of_a_megabyte_is_cut_and_the_cut_is_stated(cluster, connect, kubelet, namespace, end):
     start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 900)}})
     kubelet["cart-0", False] = [(end - 160, "x" * 2**20), (end - 30, "after")]

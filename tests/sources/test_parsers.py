@@ -50,6 +50,17 @@ def test_every_dialect_of_otlp_gives_the_same_spans(written):
     assert parsed == otlp.parse(streamed.replace('"scopeSpans"', '"instrumentationLibrarySpans"').encode())
 
 
+@pytest.mark.parametrize(
+    ("code", "events", "failed"),
+    [("503", [], True), ("200", ["exception"], False), (None, ["exception"], True), (None, ["retry"], False)],
+)
+def test_a_call_without_a_status_is_judged_by_its_answer(code, events, failed):
+    tags = {"http.url": "http://cart/"} | ({"http.status_code": code} if code else {})
+    resources = standins.otlp([span("web", "shop", 1, kind="CLIENT", tags=tags)])
+    resources[0]["scopeSpans"][0]["spans"][0]["events"] = [{"name": name} for name in events]
+    assert [each.error for each in otlp.parse(json.dumps({"batches": resources}).encode())] == [failed]
+
+
 @quick
 @given(
     st.lists(st.tuples(st.integers(0, 2**31), st.text(st.characters(codec="utf-8", exclude_characters="\n")))),

@@ -196,6 +196,12 @@ def test_a_service_in_two_conventions_is_counted_once(prometheus, source, name, 
     assert column(read(source(), end).metrics, "value", metric="requests") == {3}
 
 
+def test_a_convention_that_was_replaced_is_no_gap(prometheus, source, name, end):
+    prometheus.write([*traffic("Micrometer", name, end - 1500), calls(name, "cart", 3, end + 60)])
+    evidence = read(source(), time.time())
+    assert (levels(evidence), evidence.gaps) == ({"requests": 3, "error_ratio": 0}, ())
+
+
 def test_a_mesh_gives_call_edges(prometheus, source, name, end):
     edge = {"source_workload": "web", "source_workload_namespace": name, "destination_service_name": "db"}
     there = [edge | {"destination_service_namespace": namespace} for namespace in (name, "data")]

@@ -38,7 +38,8 @@ _RULES = (
     r"""(://)[^\s:/@"']{20,}(@)""",
     r"""(\w:)[^\s"']+(@(?:tcp|unix)\()""",
     r"""(jdbc:oracle:\w+:\w+/)[^\s@]+(@)""",
-    rf"""(?i)(authorization{_IS}\[?\\*["']?(?:bearer|basic|token|apikey|negotiate) +)(?:\[redacted\]|[^\s"'\\,;\]]+)()""",
+    rf"""(?i)(authorization{_IS}\[?\\*["']?(?:bearer|basic|token|apikey|negotiate) +)"""
+    r"""(?:\[redacted\]|[^\s"'\\,;\]]+)()""",
     rf"""(?i)(authorization{_IS}\[?\\*["']?){_BARE}{{16,}}()""",
     r"(?i)(\bbearer +)(?:[\w.~+/=-]{16,}|[a-z]+[0-9][\w.~+/=-]*)()",
     rf"""(?i)(cookie{_IS}\[?\\*["']?)[^\s"'=]+=[^\s"']*(?:; [^\s"']+)*()""",
@@ -149,7 +150,8 @@ class ObjectRedactor:
                 for field in ("data", "binaryData", "stringData"):
                     if isinstance(item.get(field), dict):
                         item[field] = dict.fromkeys(item[field], "")
-        places = list(self._strings(objects))
+        if not (places := list(self._strings(objects))):
+            return
         before = pa.array([holder[key] for holder, key in places], pa.string())
         after = redact_column(before)
         for index in pc.indices_nonzero(pc.not_equal(before, after)).to_pylist():

@@ -86,7 +86,12 @@ class Discovery:
         for feed in (feed for feeds in bound for feed in feeds):
             if len(feed.queries) > len(distinct.setdefault((feed.paced_by, feed.matchers), feed).queries):
                 distinct[feed.paced_by, feed.matchers] = feed
-        paced = succeeded(self._api.client.each(self._pace, distinct.values()))
+        recent = succeeded(self._api.client.each(self._pace, distinct.values()))
+        # The index remembers a convention for hours after it was replaced. With no successor, its silence is a gap.
+        alive = {feed.by_pod for feed in recent if feed}
+        paced = [
+            now or old for old, now in zip(distinct.values(), recent, strict=True) if now or old.by_pod not in alive
+        ]
         hidden = self._hidden()
         feeds = [
             replace(feed, step=feed.step or USUAL_INTERVAL, lookback=feed.lookback or 4 * USUAL_INTERVAL)
@@ -167,12 +172,15 @@ class Discovery:
         if not name and label in labels and len(self._api.values(label, selector, self._window)) > 1:
             raise SourceError(f"Prometheus has {self._namespace} in several clusters. Set cluster.name to this one's.")
 
-    def _pace(self, feed: Feed) -> Feed:
-        """The step is how often the liveliest series changes. The range also fits the slowest scrape."""
+    def _pace(self, feed: Feed) -> Feed | None:
+        """The step is how often the liveliest series changes. The range also fits the slowest scrape.
+
+        None if there is no recent sample.
+        """
         recent = f"{feed.paced_by}{{{feed.matchers}}}[{RECENT}]"
         liveliest = self._api.instant(f"topk(1, changes({recent}) or count_over_time({recent}))", self._at)
         if not liveliest:
-            return feed
+            return None
         exact = ",".join(f"{k}={quote(v)}" for k, v in liveliest[0]["metric"].items() if re.fullmatch(r"\w+", k))
         raw = self._api.instant(f"{feed.paced_by}{{{exact}}}[{RECENT}]", self._at)
         samples = next((series.get("values") or series.get("histograms") for series in raw), None) or []

@@ -64,6 +64,7 @@ class Client:
         self._lock = threading.Lock()
         self._connected: tuple[object, httpx.Client] | None = None
         self._failures, self._failure, self._resting_until = 0, "", 0.0
+        self._closed = False
 
     @classmethod
     def to(cls, name: str, backend: Backend) -> "Client":
@@ -112,7 +113,8 @@ class Client:
             ) from error
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        """Reads that are queued or still to come fail at once. The idle threads end when the client is collected."""
+        self._closed = True
         if self._connected:
             self._connected[1].close()
 
@@ -123,7 +125,7 @@ class Client:
                 body = send()
             except httpx.TimeoutException:
                 failure, pauses = self._too_slow(), []
-            except (httpx.HTTPError, ssl.SSLError) as error:
+            except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
                 failure = self._unreachable(error)
             except Refusal as refusal:
                 if refusal.status not in BUSY:
@@ -141,6 +143,8 @@ class Client:
             time.sleep(pauses.pop(0))
 
     def _admit(self) -> None:
+        if self._closed:
+            raise SourceError(f"{self.name} was not read, because Inquest is stopping.")
         with self._lock:
             if self._failures >= FAILURES:
                 if time.monotonic() < self._resting_until:

@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from inquest.errors import SettingsError, SourceError
 from inquest.evidence.redaction import ObjectRedactor, redact
-from inquest.evidence.tables import Gap, conform
+from inquest.evidence.tables import SCHEMAS, Gap, conform
 from inquest.settings.sources import KubernetesSettings, TlsConfig
 from inquest.sources.http import Access, Client, Params, Refusal
 from inquest.sources.objects import NAMESPACE, Kind, Object
 
 PAGE = 500  # As kubectl does.
 MAX_KIND_BYTES = 64 << 20  # Of one kind in one namespace, so that huge objects cannot take the operator's memory.
+NOTHING = SCHEMAS["objects"].empty_table()
 _ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -41,14 +42,14 @@ class Kubernetes:
     def list(self, kind: Kind, namespace: str, redactor: ObjectRedactor) -> Listing:
         namespace = namespace if kind.namespace is None else kind.namespace
         where = f"{kind.resource} in {namespace}" if namespace else kind.resource
-        pages, params, problem = [pack([])], {"limit": PAGE, **dict(kind.selector)}, None
+        pages, params, problem = [NOTHING], {"limit": PAGE, **dict(kind.selector)}, None
         try:
             with self.api.parsing():
                 while True:
                     headers = _ONLY_METADATA if kind.name == "ConfigMap" else None
                     page = self.api.json(kind.path(namespace), params, headers=headers)
                     items, room = page["items"] or [], self._settings.max_objects - sum(map(len, pages))
-                    pages.append(_prepare(kind, items[:room], redactor))
+                    pages.append(_prepare(kind, items[:room], redactor) if items else NOTHING)
                     params["continue"] = (page.get("metadata") or {}).get("continue")
                     if not params["continue"] and len(items) <= room:
                         break
@@ -67,7 +68,7 @@ class Kubernetes:
             with self.api.parsing():
                 return Listing(_prepare(NAMESPACE, [self.api.json(f"/api/v1/namespaces/{name}")], redactor))
         except SourceError as error:
-            return Listing(pack([]), Gap("objects", explain(error, "get", f"the namespace {name}"), "Namespace"))
+            return Listing(NOTHING, Gap("objects", explain(error, "get", f"the namespace {name}"), "Namespace"))
 
     def log(self, namespace: str, pod: str, params: Params) -> bytes:
         try:
@@ -107,7 +108,7 @@ def explain(error: SourceError, verb: str, what: str) -> str:
     return str(error)
 
 
-def pack(objects: list[Object]) -> pa.Table:
+def _pack(objects: list[Object]) -> pa.Table:
     columns = {
         "kind": [item["kind"] for item in objects],
         "namespace": [item["metadata"].get("namespace") for item in objects],
@@ -120,7 +121,7 @@ def pack(objects: list[Object]) -> pa.Table:
 def _prepare(kind: Kind, items: list[Object], redactor: ObjectRedactor) -> pa.Table:
     objects = [{**kind.trim(item), "apiVersion": kind.version, "kind": kind.name} for item in items]
     redactor.redact(objects)
-    return pack(objects)
+    return _pack(objects)
 
 
 def _configure(context: str | None) -> tuple[Any, str]:

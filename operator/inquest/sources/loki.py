@@ -29,6 +29,8 @@ class Layout(NamedTuple):
     label: str
     """A pod's label, or else a service's."""
     values: list[str]
+    adopted: bool
+    """The streams name no namespace, and are read on the administrator's word."""
 
 
 class Page(NamedTuple):
@@ -44,7 +46,8 @@ class Loki:
     def layout(self, namespace: str, window: Window) -> Layout:
         # Whole hours, so that a run's reads share the answer.
         hours = {"start": int(window.start // 3600 * 3600 - 3600), "end": int(window.end // 3600 * 3600 + 3600)}
-        return self._layouts.get((namespace, *hours.values()), lambda: self._discover(namespace, hours))
+        with self.client.parsing():
+            return self._layouts.get((namespace, *hours.values()), lambda: self._discover(namespace, hours))
 
     def read(self, scopes: Sequence[Scope], scope: Scope, window: Window, focus: Collection[str] | None) -> Evidence:
         window = Window(window.start, min(window.end, time.time() - self._settings.delay))
@@ -77,7 +80,8 @@ class Loki:
         return logs(streams) + Evidence(coverage=tuple(coverage), gaps=tuple(gaps))
 
     def services(self, scope: Scope, layout: Layout) -> set[str]:
-        return {_service(scope, layout, value) for value in layout.values}
+        names = {_service(scope, layout, value) for value in layout.values}
+        return {name for name in names if not layout.adopted or scope.adopts(self._settings.namespace, name)}
 
     def cite(self, scopes: Sequence[Scope], subject: str, text: str, window: Window) -> Citation:
         scope, service = locate(scopes, subject)
@@ -98,14 +102,14 @@ class Loki:
         ours = f",{cluster.label}={quote(cluster.name)}" if cluster.name and cluster.label in labels else ""
         tries = [f"{label}={quote(namespace)}{ours}" for label in NAMESPACE_LABELS if label in labels]
         names = [label for label in (*POD_LABELS, *SERVICE_LABELS) if label in labels]
-        if not tries and names and self._settings.namespace in (namespace, "*"):
+        if adopted := bool(not tries and names and self._settings.namespace in (namespace, "*")):
             tries = [f'{names[0]}=~".+"{ours}']
         for matchers in tries:
             if not ours and cluster.label in labels and len(ask(f"label/{cluster.label}/values", matchers)) > 1:
                 raise SourceError(f"Loki has {namespace} in several clusters. Set cluster.name to this one's.")
             for label in names:
                 if values := ask(f"label/{label}/values", matchers):
-                    return Layout(matchers, label, values)
+                    return Layout(matchers, label, values, adopted)
         mend = "loki.tenant and cluster.name" if tries or not labels else "that streams name it, or set loki.namespace"
         raise SourceError(f"Loki has no logs for the namespace {namespace}. Check {mend}.")
 
@@ -130,9 +134,8 @@ class Loki:
             whole = sum(len(each["values"]) for each in answer["data"]["result"]) < limit
             return Page(streams, whole and not answer.get("warnings"))
 
-        # The newest slice's share tells a quiet service, which then takes one request, from a loud one.
         parts = slices(window)
-        if (first := page(window, limit // len(parts))).complete or len(parts) == 1:
+        if (first := page(window, limit)).complete or len(parts) == 1:
             return first
         pages, left = [], limit
         for index, part in enumerate(parts):

@@ -25,6 +25,7 @@ from inquest.sources.scope import Container, Scope, locate, wanted
 MAX_CONTAINERS = 6  # Of one service, the ailing first.
 LINE_BYTES = 250  # A usual line with its timestamp, to turn a budget of lines into one of bytes.
 HUGE_LINE_BYTES = 1 << 21  # To get past one line that is longer than the whole budget.
+START_UP = 60.0  # Seconds within which a container writes its first line.
 _LINE = re.compile(r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)) (.*)\n", re.MULTILINE)
 
 
@@ -34,6 +35,13 @@ class Run(NamedTuple):
     service: str
     container: Container
     previous: bool
+
+
+class Sample(NamedTuple):
+    streams: list[Stream]
+    complete: bool
+    since: float
+    """When the log begins, if the kubelet has rotated it within the window or after."""
 
 
 def read(
@@ -52,26 +60,27 @@ def read(
         for previous in ([False, True] if (container.restarted or 0) + 1 > window.start else [False])
     ]
 
-    def fetch(run: Run) -> tuple[list[Stream], bool]:
+    def fetch(run: Run) -> Sample:
         size = budget(len(asked)) * LINE_BYTES // min(len(containers[run.service]), MAX_CONTAINERS)
         return _sample(kubernetes, scope, run, window, size)
 
     streams: list[Stream] = []
     sampled = {service for service in services if len(containers[service]) > MAX_CONTAINERS}
-    answered, errors = set(), []
+    answered: dict[str, float] = {}
+    errors: list[SourceError] = []
     for run, result in zip(runs, kubernetes.kubelets.each(fetch, runs), strict=True):
         if isinstance(result, SourceError):
             sampled.add(run.service)
             errors += [] if isinstance(result, Gone) else [result]
         else:
-            streams += result[0]
-            answered.add(run.service)
-            sampled |= set() if result[1] else {run.service}
+            streams += result.streams
+            answered[run.service] = max(answered.get(run.service, window.start), result.since)
+            sampled |= set() if result.complete else {run.service}
 
     # The kubelet has nothing from before its containers started, and nothing of the pods that they replaced.
     groups: defaultdict[tuple[Window, bool], list[str]] = defaultdict(list)
     for service in sorted(answered):
-        start = max(window.start, min(container.started for container in containers[service]))
+        start = max(answered[service], min(container.started for container in containers[service]))
         groups[Window(start, window.end), service in sampled].append(scope.qualify(service))
     coverage = [Coverage("logs", "pod logs", w, tuple(names), part) for (w, part), names in groups.items() if w.seconds]
     gaps = [Gap("logs", f"Some pods' logs cannot be read. {error}") for error in errors[:1]]
@@ -95,20 +104,23 @@ def parse_lines(body: bytes) -> tuple[pa.Array, list[str]]:
     return times, [line for _, line in found]
 
 
-def _sample(kubernetes: Kubernetes, scope: Scope, run: Run, window: Window, size: int) -> tuple[list[Stream], bool]:
-    """The run's lines in the window, and whether these are all of them."""
+def _sample(kubernetes: Kubernetes, scope: Scope, run: Run, window: Window, size: int) -> Sample:
     pod, parts = run.container.pod, slices(window)
-    streams, complete, reached = [], True, 0.0
+    params = {"container": run.container.name, "previous": run.previous, "timestamps": True}
+    streams, complete, reached, since = [], True, 0.0, 0.0
     for index, part in enumerate(parts):
         if reached > part.end:
             continue
         start, limit = max(part.start, reached), size // (len(parts) - index)
         for most in (limit, HUGE_LINE_BYTES):
-            params = {"container": run.container.name, "previous": run.previous, "timestamps": True}
             body = kubernetes.log(scope.namespace, pod, {**params, "sinceTime": iso(start), "limitBytes": most})
             times, lines = parse_lines(body)
             if lines or len(body) < most:
                 break
+        if not index and lines and len(body) >= most and (first := times[0].as_py() / 1e9) > start + 1:
+            # Nothing and then a flood. If the log's very first line is that one too, the flood rotated it.
+            head, _ = parse_lines(kubernetes.log(scope.namespace, pod, {**params, "limitBytes": most}))
+            since = first if head[:1] == times[:1] and first > run.container.started + START_UP else 0.0
         # The API counts in whole seconds, so the first lines may have been read already.
         skip = pc.sum(pc.less_equal(times, round(start * 1e6) * 1000 + 999), min_count=0).as_py()
         keep = slice(skip, skip + max(size // 20, 1))
@@ -118,4 +130,4 @@ def _sample(kubernetes: Kubernetes, scope: Scope, run: Run, window: Window, size
         reached = max(reached, times[: keep.stop][-1].as_py() // 1000 / 1e6 if lines else 0)
         complete &= reached > part.end
         size -= min(len(body), limit)
-    return streams, complete
+    return Sample(streams, complete, since)

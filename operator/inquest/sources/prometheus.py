@@ -54,7 +54,8 @@ class Prometheus:
 
     def discover(self, namespace: str, around: float) -> Found:
         epoch = None if time.time() - around < 600 else around // 600
-        return self._found.get((namespace, epoch), Discovery(self.api, self.settings, namespace, around).run)
+        with self.client.parsing():
+            return self._found.get((namespace, epoch), Discovery(self.api, self.settings, namespace, around).run)
 
     def labels(self, metric: str, window: Window) -> set[str]:
         selector, hour = f"{{__name__={quote(metric)}}}", window.end // 3600

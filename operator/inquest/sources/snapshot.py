@@ -17,7 +17,7 @@ from inquest.evidence.redaction import ObjectRedactor, redact
 from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window
 from inquest.sources import objects
 from inquest.sources.cache import Cache
-from inquest.sources.kubernetes import Kubernetes, Listing, pack
+from inquest.sources.kubernetes import NOTHING, Kubernetes, Listing
 from inquest.sources.objects import Kind, Object
 from inquest.sources.scope import Container, Scope
 
@@ -67,7 +67,7 @@ class Snapshots:
 
     def _read(self, reads: Sequence[tuple[Kind, Callable[[], Listing]]]) -> tuple[pa.Table, list[Gap]]:
         listings = [
-            Listing(pack([]), Gap("objects", str(got), kind.gap or kind.name)) if isinstance(got, SourceError) else got
+            Listing(NOTHING, Gap("objects", str(got), kind.gap or kind.name)) if isinstance(got, SourceError) else got
             for (kind, _), got in zip(reads, self.kubernetes.api.each(lambda read: read[1](), reads), strict=True)
         ]
         return pa.concat_tables([table for table, _ in listings]), [gap for _, gap in listings if gap]

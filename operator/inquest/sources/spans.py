@@ -111,7 +111,8 @@ class Spans:
 
     def _aliases(self, window: Window, focus: Collection[str] | None) -> dict[str, list[tuple[str, str]]]:
         """For each service to read that the store knows, its names there and its namespace."""
-        listed = self._store.services(window)
+        with self._store.client.parsing():
+            listed = self._store.services(window)
         known: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         for scope in self._scopes:
             for alias in listed:
