@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 
-from bench.estate import INVESTIGATIONS, Estate, estate, finished, report
+from bench.estate import INVESTIGATIONS, Estate, estate, finished, report, worked
 from lab.servers import Operator, Server, wait_for
 from lab.servers.kubernetes import Object
 
@@ -20,13 +20,21 @@ SHOPS = 10
 KILLS = 12
 
 
-def history(site: Estate, flags: list[str], since: str) -> list[Object]:
+def history(site: Estate, flags: list[str], since: str, until: int) -> list[Object]:
     """Without its watch cache, the API server replays changes straight from etcd."""
     flags.append("--watch-cache=false")
     site.cluster.restart()
-    params = {"watch": "true", "resourceVersion": since, "timeoutSeconds": "20"}
-    lines = site.cluster.api.get(INVESTIGATIONS, params=params).raise_for_status().text.splitlines()
-    return [json.loads(line)["object"] for line in lines]
+    versions = []
+    with site.cluster.api.stream("GET", INVESTIGATIONS, params={"watch": "true", "resourceVersion": since}) as watch:
+        for line in watch.raise_for_status().iter_lines():
+            versions.append(json.loads(line)["object"])
+            if _revision(versions[-1]) >= until:
+                break
+    return versions
+
+
+def _revision(investigation: Object) -> int:
+    return int(investigation["metadata"]["resourceVersion"])
 
 
 def strike(site: Estate, victim: Server, chance: random.Random) -> None:
@@ -63,9 +71,10 @@ def main() -> None:
                 site.investigate(chance.choice(list(site.culprits)), f"run-{number}")
             strike(site, victim, chance)
         wait_for(lambda: all(map(finished, site.investigations())), "every run to end", timeout=3600, every=3)
-        seconds, ends = time.monotonic() - began, site.investigations()
+        seconds = time.monotonic() - began
         crashed = sum(replica.stop(grace=30) != 0 for replica in replicas)
-        versions = history(site, flags, since)
+        ends = site.investigations()
+        versions = history(site, flags, since, max(map(_revision, ends)))
 
     verdicts: dict[str, set[str]] = defaultdict(set)
     for version in versions:
@@ -83,7 +92,7 @@ def main() -> None:
         **dict(sorted(outcomes.items())),
         "confirmed wrongly": outcomes["WRONG"],
     }
-    report(figures, explained == once == options.investigations and not outcomes["WRONG"] and not crashed)
+    report(figures, explained == once == options.investigations and worked(outcomes) and not crashed)
 
 
 if __name__ == "__main__":

@@ -112,6 +112,11 @@ def finished(investigation: Object) -> bool:
     return "finishedAt" in investigation.get("status", {}).get("workflow", {})
 
 
+def worked(outcomes: Counter[str]) -> bool:
+    """Whether the agent did its job, without which a benchmark's other figures mean nothing."""
+    return outcomes["confirmed rightly"] > 0 and not any("WRONG" in each or "Error" in each for each in outcomes)
+
+
 def metric(operator: Operator, series: str) -> float:
     lines = http.get(f"{operator.url}/metrics").text.splitlines()
     return sum(float(line.split()[-1]) for line in lines if line.startswith(series))

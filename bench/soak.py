@@ -9,7 +9,7 @@ import statistics
 import time
 from collections import Counter
 
-from bench.estate import estate, metric, report
+from bench.estate import estate, metric, report, worked
 from lab.servers import Operator, wait_for
 
 SHOPS = 10
@@ -25,6 +25,10 @@ def resident(operator: Operator) -> float:
     return metric(operator, "process_resident_memory_bytes") / 2**20
 
 
+def wait_for_runs(operator: Operator, count: int) -> None:
+    wait_for(lambda: metric(operator, "inquest_investigations_total") >= count, "the runs", timeout=3600, every=1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
@@ -36,9 +40,7 @@ def main() -> None:
             began = time.monotonic()
             for number in range(done - tenth, done):
                 site.investigate(f"shop-{number % SHOPS}", f"run-{number}")
-            wait_for(
-                lambda n=done: metric(operator, "inquest_investigations_total") >= n, "runs", timeout=3600, every=1
-            )
+            wait_for_runs(operator, done)
             seconds += time.monotonic() - began
             readings.append(resident(operator))
             print(f"{done} runs: {readings[-1]:.0f} MiB", flush=True)
@@ -52,7 +54,7 @@ def main() -> None:
         "growth after the warm-up": f"{growth:+.1%}",
         "runs a minute": f"{10 * tenth / seconds * 60:.0f}, at {cpu / 10 / tenth:.2f} s of the operator's CPU each",
     }
-    report(figures, max(fresh, readings[-1]) < IDLE_MIB and growth < FLAT)
+    report(figures, max(fresh, readings[-1]) < IDLE_MIB and growth < FLAT and worked(outcomes))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 
 import aiohttp
 
-from bench.estate import CHAIN, Estate, estate, finished, report
+from bench.estate import CHAIN, Estate, estate, finished, report, worked
 from lab.servers import Operator, wait_for
 from lab.servers.kubernetes import Object
 
@@ -79,17 +79,17 @@ def main() -> None:
     accepted = [alert for alerts, (code, _) in zip(messages, answers, strict=True) if code == 200 for alert in alerts]
     accounted = sum(ledgers[alert["labels"]["namespace"]].count(alert["fingerprint"]) == 1 for alert in accepted)
     percentiles = statistics.quantiles([seconds for _, seconds in answers], n=100, method="inclusive")
-    sent = sum(map(len, messages))
+    sent, outcomes = sum(map(len, messages)), Counter(map(site.judge, made))
     figures = {
         "alerts sent": f"{sent} in {len(messages)} messages over {options.seconds:g} s",
         "answers": dict(Counter(code for code, _ in answers)),
         "accepted alerts in a ledger, once": f"{accounted} of {len(accepted)}",
         "Investigations": f"{len(made)} in {len(ledgers)} namespaces",
-        **Counter(map(site.judge, made)),
+        **outcomes,
         "webhook p50, p99": f"{percentiles[49] * 1000:.0f} ms, {percentiles[98] * 1000:.0f} ms",
     }
     whole = accounted == sent and len(made) == len(ledgers) == options.namespaces
-    report(figures, whole and percentiles[98] < TARGET_P99)
+    report(figures, whole and worked(outcomes) and percentiles[98] < TARGET_P99)
 
 
 if __name__ == "__main__":

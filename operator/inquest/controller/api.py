@@ -51,8 +51,8 @@ class Api:
     def login(self) -> kopf.ConnectionInfo:
         """The current credentials: asking for the token renews one that has been rotated."""
         config = self._configuration
-        header = next((auth["value"] for auth in config.auth_settings().values()), None)
-        scheme, _, token = (header or "").partition(" ")
+        auth: Json = dict(config.auth_settings())
+        scheme, _, token = auth.get("BearerToken", {}).get("value", "").strip().partition(" ")
         return kopf.ConnectionInfo(
             server=config.host,
             ca_path=config.ssl_ca_cert,
@@ -96,7 +96,7 @@ class Api:
         raise ApiError(response.status, f"The API server answered {response.status}: {answer.get('message', '')[:600]}")
 
     async def list(self, namespace: str | None, *, whole: bool = True, labels: str = "") -> AsyncIterator[Stored]:
-        params = {"limit": PAGE, "labelSelector": labels}
+        params: Json = {"limit": PAGE, "labelSelector": labels}
         while True:
             accept = "application/json" if whole else METADATA_ONLY
             page = await self.request("GET", path(namespace), accept=accept, **params)
@@ -145,6 +145,11 @@ class Api:
                 if isinstance(error, Gone) or error.code in (400, 413, 422):
                     raise
             await asyncio.sleep(1)
+
+
+def scopes(namespaces: list[str]) -> list[str | None]:
+    """What to list and watch: each of the namespaces, or with None all of them at once."""
+    return [*namespaces] or [None]
 
 
 def path(namespace: str | None) -> str:

@@ -17,7 +17,7 @@ from kubernetes.client import Configuration
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from inquest.controller import logs, memory, metrics
-from inquest.controller.api import Api, ApiError, path
+from inquest.controller.api import Api, ApiError, path, scopes
 from inquest.controller.events import Events
 from inquest.controller.intake import Intake
 from inquest.controller.pool import Pool
@@ -94,7 +94,7 @@ async def _serve(
 
 
 async def _check_access(api: Api, namespaces: list[str]) -> None:
-    for namespace in namespaces or [None]:
+    for namespace in scopes(namespaces):
         for tries_left in reversed(range(STARTUP_TRIES)):
             try:
                 await api.request("GET", path(namespace), limit=1)

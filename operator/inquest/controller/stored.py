@@ -67,7 +67,7 @@ class Stored:
             return None
         try:
             return Triggers.model_validate_json(self.metadata.get("annotations", {}).get(FIRST_ALERTS, ""))
-        except ValidationError:  # anyone who can create an Investigation can write this annotation
+        except (ValidationError, OverflowError):  # anyone who can create an Investigation can write this annotation
             return None
 
     def showing(self, diagnosis: Json, workflow: Workflow, now: float) -> Json:

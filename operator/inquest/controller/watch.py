@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import kopf
 
-from inquest.controller.api import Api, ApiError, Gone
+from inquest.controller.api import Api, ApiError, Gone, scopes
 from inquest.controller.reconciler import RETRY, Reconciler
 from inquest.controller.stored import Ref, Stored
 from inquest.resource.investigation import GROUP, PLURAL, VERSION
@@ -85,7 +85,7 @@ class Watch:
     async def audit(self) -> NoReturn:
         while True:
             await asyncio.sleep(self._settings.resync)
-            for scope in self._settings.namespaces or [None]:
+            for scope in scopes(self._settings.namespaces):
                 try:
                     await self._compare(scope)
                 except ApiError as error:
@@ -97,7 +97,8 @@ class Watch:
         known = {ref: version for ref, version in self._versions.items() if scope in (None, ref.namespace)}
         listed = {each.ref: each.metadata["resourceVersion"] async for each in self._api.list(scope, whole=False)}
         missed = [ref for ref in known | listed if listed.get(ref) != self._versions.get(ref) == known.get(ref)]
-        if missed and self._heard.get(scope, 0.0) < began:
+        # A sound watch misses deletions when it has to start afresh, so those are not held against it.
+        if any(ref in listed for ref in missed) and self._heard.get(scope, 0.0) < began:
             self._missing_since.setdefault(scope, began)
         for ref in missed:
             try:
