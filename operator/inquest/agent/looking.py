@@ -116,6 +116,7 @@ def _assess(case: Case) -> None:
         onset=incident.start,
         onset_seen=case.onset_seen,
         cut=incident.end,
+        state_read=cluster.taken or incident.end,
         findings=cluster.findings(measures.evidence) if known is None else known,
         changes=cluster.changes(),
         nodes=cluster.nodes,

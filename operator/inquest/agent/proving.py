@@ -99,32 +99,48 @@ def verify(case: Case) -> None:
     if case.verifier and not case.proposed:
         return
     verifier = look(case, again=again)
+    placed = {passed.hypothesis.name for passed in case.confirmed}
     for hypothesis in case.proposed:
-        if hypothesis.name not in {passed.hypothesis.name for passed in case.confirmed}:
-            trial(case, verifier, hypothesis)
+        if hypothesis.name not in placed and trial(case, verifier, hypothesis).outcome.otherwise is Reason.VERIFIED:
+            placed.add(hypothesis.name)
 
 
 def decide(case: Case) -> Literal["finish", "wait", "widen", "hypothesise"]:
-    work, now = case.diagnosis.work, case.source.now()
-    work.wait_until = work.wait_until or (moment(now + case.settings.proof.wait) if case.source.live else None)
-    confirmed = {passed.hypothesis.name for passed in case.confirmed}
-    current = [_claim(hypothesis) for hypothesis in case.proposed if hypothesis.name not in confirmed]
-    waiting = [t for t in case.trials if t.waiting and _claim(t.hypothesis) in current]
-    if waiting and case.source.live and work.wait_until and now < work.wait_until.timestamp():
-        assert case.verifier
-        # A verdict in hand waits only briefly for a second one, and so do the faint signs of later cycles.
-        brief_wait = confirmed or (work.cycle > 0 and all(t.hypothesis.proposed_by == "rules" for t in waiting))
-        stateful = any(t.outcome.lead and t.outcome.lead.finding and t.outcome.lead.stands for t in waiting)
-        unread = confirmed and any(t.outcome.lacking is Reason.NO_FRESH_DATA and t.number <= 3 for t in waiting)
-        patience = th.ENOUGH_FRESH + (case.measures.lookback("memory") + case.cut.step if unread else 0)
-        more_to_come = now < (case.cut.time + patience if brief_wait else case.verifier.held.limit)
-        if more_to_come or (stateful and (not confirmed or now < (case.cluster.taken or 0) + 2 * th.SECOND_READ)):
+    work = case.diagnosis.work
+    if case.source.live:
+        work.wait_until = work.wait_until or moment(case.source.now() + case.settings.proof.wait)
+        if case.source.now() < work.wait_until.timestamp() and any(_worth_waiting(case, t) for t in _undecided(case)):
             return "wait"
-    if confirmed:
+    for undecided in _undecided(case):
+        settled = {passed.hypothesis.name for passed in case.confirmed}
+        if undecided.outcome.lacking is Reason.VERIFIED and undecided.hypothesis.name not in settled:
+            undecided.outcome = replace(undecided.outcome, reason=Reason.VERIFIED)
+    if case.confirmed:
         return "finish"
     if work.cycle < th.MAX_CYCLES:
         return "widen"
     return "hypothesise" if _model_is_due(case) else "finish"
+
+
+def _undecided(case: Case) -> list[Trial]:
+    confirmed = {passed.hypothesis.name for passed in case.confirmed}
+    current = [_claim(hypothesis) for hypothesis in case.proposed if hypothesis.name not in confirmed]
+    return [t for t in case.trials if t.waiting and _claim(t.hypothesis) in current]
+
+
+def _worth_waiting(case: Case, undecided: Trial) -> bool:
+    """A verdict in hand waits only briefly for a second one, and so do the faint signs of later cycles."""
+    assert case.verifier
+    now, outcome = case.source.now(), undecided.outcome
+    if outcome.lacking is Reason.VERIFIED:
+        return True
+    if outcome.lead and outcome.lead.finding and outcome.lead.stands:
+        return not case.confirmed or now < (case.cluster.taken or 0) + 2 * th.SECOND_READ
+    if case.confirmed:
+        unread = outcome.lacking is Reason.NO_FRESH_DATA
+        return now < case.cut.time + th.ENOUGH_FRESH + unread * (case.measures.lookback("memory") + case.cut.step)
+    faint = case.diagnosis.work.cycle > 0 and undecided.hypothesis.proposed_by == "rules"
+    return now < (case.cut.time + th.ENOUGH_FRESH if faint else case.verifier.held.limit)
 
 
 def widen(case: Case) -> None:

@@ -33,7 +33,7 @@ def list_suspects(case: Case, shown: set[str]) -> list[Suspect]:
     verifier = case.first_verifier
     assert verifier
     tried = {t.hypothesis.name: t for t in reversed(case.trials) if t.hypothesis.name not in shown}
-    leads = [lead for lead in ranked(case) if lead.name not in shown and not (shown and _trifling(lead))]
+    leads = [lead for lead in ranked(case) if lead.name not in shown and not _trifling(lead)]
     leads = leads[: BESIDE_A_CAUSE if shown else MAX_SUSPECTS]
     suspects = [_suspect(lead, tried.get(lead.name), case, verifier, first=lead is leads[0]) for lead in leads]
     named = shown | {suspect.name for suspect in suspects}
@@ -45,13 +45,20 @@ def list_suspects(case: Case, shown: set[str]) -> list[Suspect]:
 
 
 def _trifling(lead: Lead) -> bool:
-    return bool(lead.clues) and lead.clues.keys() <= {Clue.ODD, Clue.QUIET} and not lead.finding and not lead.stands
+    trifles = {Clue.ODD, Clue.QUIET} if lead.cleared else {Clue.ODD}
+    return (
+        bool(lead.clues)
+        and lead.clues.keys() <= trifles
+        and not lead.finding
+        and (bool(lead.cleared) or lead.weight < 1)
+    )
 
 
 def _suspect(lead: Lead, trial: Trial | None, case: Case, verifier: Verifier, *, first: bool) -> Suspect:
     fresh = next((other for other in verifier.leads if other.name == lead.name), None)
     latest = fresh or lead
-    seen = phrases.statement(lead, verifier.scene if lead is fresh else case.scene)
+    told = latest if latest.cleared else lead
+    seen = phrases.statement(told, verifier.scene if told is fresh else case.scene)
     done = [check for check in trial.outcome.checks if not (check.passed and latest.cleared)] if trial else []
     if latest.victim_of:
         account = f"{lead.name} is a victim of {latest.victim_of}: {seen}."

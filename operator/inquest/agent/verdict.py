@@ -171,7 +171,7 @@ def _timeline(case: Case) -> list[Moment]:
     ]
     entries += [
         (time, what)
-        for time, what in ((cut.onset, "The symptom begins, to within a sample"), (cut.ended, "The symptom ends"))
+        for time, what in ((cut.onset, "The symptom begins, to within a sample"), (cut.ended, "The symptom has ended"))
         if time
     ]
     return [Moment(at=moment(time), what=what) for time, what in sorted(entries)][:MAX_TIMELINE]

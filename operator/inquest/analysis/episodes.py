@@ -15,6 +15,7 @@ from inquest.analysis.measures import Measures
 from inquest.analysis.measures.logs import is_error
 from inquest.analysis.measures.series import Floats, Ints, Key, Series
 from inquest.evidence.tables import Window
+from inquest.resource.hypothesis import Signal
 
 BUCKET = 5.0
 """Seconds of spans or lines that make one sample, where there are no metrics."""
@@ -25,6 +26,7 @@ _SYMPTOMS = ("errors", "latency", "cpu", "throttling", "memory")
 
 @dataclass(frozen=True)
 class Episode:
+    key: Key
     window: Window
     """From the last calm sample to the last troubled one."""
     ongoing: bool
@@ -34,14 +36,14 @@ class Episode:
     """If most of the harm was done in its first half, the time by which half of it was done."""
 
 
-def symptoms(measures: Measures, service: str | None) -> list[tuple[str, Series]]:
-    """The series in which people notice trouble, by metric name: of one service, or of all."""
+def symptoms(measures: Measures, service: str | None) -> list[tuple[Key, Series]]:
+    """The series in which people notice trouble: of one service, or of all."""
     found = [
-        (key.detail, _without_strays(series, key, measures))
+        (key, _without_strays(series, key, measures))
         for key, series in measures.metrics.series.items()
         if service in (None, key.subject) and th.gauge(key.detail).family in _SYMPTOMS and "p99" not in key.detail
     ]
-    if any(th.gauge(name).family in ("errors", "latency") for name, _ in found):
+    if any(th.gauge(key.detail).family in ("errors", "latency") for key, _ in found):
         return found
     return found + (list(_from_spans(measures, service)) or list(_from_logs(measures, service)))
 
@@ -58,32 +60,38 @@ def _without_strays(series: Series, key: Key, measures: Measures) -> Series:
     return Series(series.time, np.where(real, series.value, 0.0))
 
 
-def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
+def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[Key, Series]]:
     traces = measures.traces
     for index, name in enumerate(traces.names):
         if service in (None, name) and len(rows := np.flatnonzero(traces.entry & (traces.service == index))):
             slots, slot, counts = np.unique(traces.time[rows] // BUCKET, return_inverse=True, return_counts=True)
             for metric, value in (("error_ratio", traces.error), ("latency_mean", traces.duration)):
-                yield metric, Series((slots + 1) * BUCKET, np.bincount(slot, value[rows]) / counts)
+                yield (
+                    Key(Signal.METRIC, name, metric),
+                    Series((slots + 1) * BUCKET, np.bincount(slot, value[rows]) / counts),
+                )
 
 
-def _from_logs(measures: Measures, service: str | None) -> Iterator[tuple[str, Series]]:
+def _from_logs(measures: Measures, service: str | None) -> Iterator[tuple[Key, Series]]:
     logs = measures.logs
     failing = np.array([is_error(text) for text in logs.templates], bool)[logs.template]
     for index, name in enumerate(logs.names):
         if service in (None, name):
             slots = np.arange(logs.time.min() // BUCKET, logs.time.max() // BUCKET + 1)
             slot = (logs.time[failing & (logs.service == index)] // BUCKET - slots[0]).astype(np.int64)
-            yield "error_lines", Series((slots + 1) * BUCKET, np.bincount(slot, minlength=len(slots)).astype(float))
+            yield (
+                Key(Signal.METRIC, name, "error_lines"),
+                Series((slots + 1) * BUCKET, np.bincount(slot, minlength=len(slots)).astype(float)),
+            )
 
 
-def episodes(series: Iterable[tuple[str, Series]], noticed: float, measures: Measures) -> list[Episode]:
+def episodes(series: Iterable[tuple[Key, Series]], noticed: float, measures: Measures) -> list[Episode]:
     """The stretches in which any of the series is above its band."""
-    return [episode for name, one in series for episode in _episodes(name, one, noticed, measures.lookback(name))]
+    return [episode for key, one in series for episode in _episodes(key, one, noticed, measures.lookback(key.detail))]
 
 
-def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> Iterator[Episode]:
-    time, value = series.time, series.value
+def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iterator[Episode]:
+    metric, time, value = key.detail, series.time, series.value
     known = int(time.searchsorted(noticed, "right"))
     if known < th.MIN_BASELINE or value.max() <= value.min() + th.gauge(metric).least:
         return
@@ -111,7 +119,7 @@ def _episodes(metric: str, series: Series, noticed: float, lookback: float) -> I
             harm = np.cumsum(value[run] - usual)
             half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
             waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
-            yield Episode(Window(float(start), float(end)), ongoing, weight, waning)
+            yield Episode(key, Window(float(start), float(end)), ongoing, weight, waning)
 
 
 def _core(run: Ints, excess: Floats) -> Ints:

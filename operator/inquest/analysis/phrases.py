@@ -49,6 +49,8 @@ _METRICS = {
     "memory_of_limit": "use of its memory limit",
 }
 _TELLING = {
+    Fault.ERRORS: (Clue.FAILS, Clue.UNANSWERED),
+    Fault.LATENCY: (Clue.SLOW,),
     Fault.CPU_SATURATION: (Clue.CPU,),
     Fault.CPU_THROTTLED: (Clue.THROTTLED, Clue.CPU),
     Fault.MEMORY_LEAK: (Clue.MEMORY,),
@@ -86,7 +88,7 @@ def measure(key: Key) -> str:
         Signal.ERRORS: f"failures that start in {name}{where}",
         Signal.OWN_TIME: f"{of(name)} own time{where}",
         Signal.TRANSIT_TIME: f"time in transit {'from' if detail == OUTGOING else 'to'} {name}",
-        Signal.UNANSWERED: f"failed calls that leave no span in {name}",
+        Signal.UNANSWERED: f"unanswered or failed calls to {name}",
         Signal.STEP: f"requests in {name} that go on from {before} to {after}",
         Signal.LOG: f'{of(name)} log lines like "{detail}"' if detail else f"{of(name)} log lines",
         Signal.COMPLAINT: f"log lines about failing to reach {name}" + (f" ({detail})" if detail else ""),
@@ -114,7 +116,7 @@ def statement(lead: Lead, scene: Scene) -> str:
     """What is wrong with the lead, as a clause."""
     if lead.finding:
         return lead.finding.statement
-    shift = telling(lead)
+    shift = (lead.cleared and best(lead.clues, Clue.ERRORS, Clue.LATENCY)) or telling(lead)
     if lead.cleared or lead.fault not in _DOES:
         return change(shift) if shift else f"{lead.name} is suspect"
     pod = odd_pod(best(lead.clues, Clue.FAILS) or best(lead.clues, Clue.SLOW), scene)

@@ -28,7 +28,8 @@ def hypotheses(leads: list[Lead], scene: Scene, *, doubtful: bool) -> list[Hypot
 def hypothesis(lead: Lead, scene: Scene, prediction: Prediction) -> Hypothesis:
     seen = [*(lead.finding.evidence if lead.finding else ()), *([lead.change.statement] if lead.change else ())]
     shifts = [shifts[0] for clue, shifts in lead.clues.items() if clue is not Clue.ODD or len(lead.clues) == 1]
-    seen += [scene.comparison.present.example(shift.key) or phrases.change(shift) for shift in shifts]
+    quoted = any(" logs: " in line or " logged" in line for line in seen)
+    seen += [(not quoted and scene.comparison.present.example(shift.key)) or phrases.change(shift) for shift in shifts]
     return Hypothesis(
         kind=lead.kind,
         name=lead.name,

@@ -137,7 +137,9 @@ MIN_FRESH = 10.0
 """Seconds of held-back data, at least, before anything is confirmed."""
 ENOUGH_FRESH = 45.0
 """Seconds of held-back data after which a prediction that has not come true has failed."""
-NAMING_WAIT = 35.0
+RESOURCE_DELAY = 45.0
+"""Seconds until CPU and memory show a change: the kubelet measures, Prometheus scrapes, and a rate needs two points."""
+NAMING_WAIT = 60.0
 """Seconds after the cut for which a proven place waits for the slower data that names its fault."""
 MAX_FRESH = 300.0
 """Seconds of held-back data that are read, at most; for coarse metrics, three steps."""

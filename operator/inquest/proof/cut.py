@@ -11,6 +11,7 @@ import numpy as np
 from inquest.analysis import thresholds as th
 from inquest.analysis.cluster import Cluster
 from inquest.analysis.episodes import COARSE, Episode, around, episodes, symptoms
+from inquest.analysis.forecast import band, median
 from inquest.analysis.measures import Measures
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
@@ -20,6 +21,9 @@ AFTERMATH = 900.0
 JUST_NOW = 30.0
 """A time of notice this close to the end of the data says only "lately", as when it defaults to creation."""
 LATELY = 600.0
+"""Seconds that "lately" reaches back."""
+RECENT = 120.0
+"""Seconds of the present that tell whether an old incident has recovered."""
 HELD_BACK = 150.0
 """Seconds that are held back of a long episode. The rest shows the investigator a second fault that began later."""
 _ROOM = 30.0
@@ -32,7 +36,7 @@ class Cut:
     onset: float | None
     """None if no series shows it."""
     ended: float | None
-    """When the symptom ceased, if it has. For the verifier only."""
+    """A time by which the symptom had ceased, if it has. For the verifier only."""
     step: float
     lookback: float
     before: Evidence
@@ -51,7 +55,7 @@ def place(
     if (step := measures.metrics.step) * th.BASELINE_SAMPLES > 2 * th.LOOKBACK:
         window = Window(noticed - step * (th.BASELINE_SAMPLES + 4), window.end)
         measures = Measures(metrics := source.read(window, ["metrics"]), cluster)
-    if not any(th.gauge(name).family in ("errors", "latency") for name, _ in symptoms(measures, None)):
+    if not any(th.gauge(key.detail).family in ("errors", "latency") for key in measures.metrics.series):
         # The last lines of some logs, saved beside one snapshot with no time of notice, are no time series.
         raw = source.read(window, ["spans", "logs"] if source.live or stated else ["spans"], service and [service])
         measures = Measures(metrics + raw, cluster)
@@ -83,8 +87,18 @@ def place(
     time = float(np.ceil(min(time, now)))
     over = episode is not None and not episode.ongoing and step < COARSE
     ended = episode.window.end if episode and over and episode.window.end > time else None
+    if episode and episode.ongoing and now - window.end > RECENT and _calm_now(source, cluster, measures, episode):
+        ended = now - RECENT
     onset = episode.window.start if episode and episode.window.start < time else None
     return Cut(time, onset, ended, step, measures.lookback("requests"), metrics.during(Window(window.start, time)))
+
+
+def _calm_now(source: Source, cluster: Cluster, then: Measures, episode: Episode) -> bool:
+    """Whether an old episode, which outlasted what was read of it, is over by now."""
+    now = source.now()
+    recent = Measures(source.read(Window(now - RECENT, now), ["metrics"]), cluster).get(episode.key).value
+    calm = then.get(episode.key).within(Window(0, episode.window.start))
+    return bool(len(recent) and len(calm)) and median(recent) <= band(episode.key.detail, calm, th.detection()).high
 
 
 def _inside(episode: Episode | None, noticed: float, horizon: float, step: float, *, lately: bool) -> float:

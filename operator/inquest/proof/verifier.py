@@ -208,19 +208,20 @@ class Verifier:
         """The place is proven. Resource metrics and pod states come later than spans, and may still name the fault."""
         if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues and lead.kind is Kind.SERVICE:
             lead = self._with_resources(lead)
-        waited = not self._source.live or self.held.read_at >= self._cut.time + th.NAMING_WAIT
-        if lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and not waited and self._resources_lag(lead.name):
-            return Outcome(Reason.AWAITING_DATA, "its CPU metrics have not caught up yet", done, lead)
+        pending = lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and self._resources_lag(lead.name)
         if lead.fault is Fault.BAD_ROLLOUT:
-            if (second := self._second_read()) is None and not waited:
-                return Outcome(Reason.AWAITING_DATA, "its new pods have yet to show what is wrong", done, lead)
+            pending = (second := self._second_read()) is None
             taken, findings = second or (0.0, [])
             if found := next((f for f in findings if f.name == lead.name and f.weight >= HARMFUL), None):
                 lead = replace(lead, finding=found, fault=found.fault)
                 done = [*done, checks.of_state(found, taken)]
         signs = [shift, *(shifts[0] for clue, shifts in lead.clues.items() if clue in (*FAILING, *LAGGING))]
         calm = all(self._calm_at_last(sign) for sign in signs)
-        recovered = calm and (self._cut.ended is not None or shift.window != self.held.whole)
+        ended, whole = self._cut.ended, self.held.whole
+        recovered = calm and shift.window != whole if ended is None else calm or ended > self.held.tail.start
+        if pending and self._source.live and self.held.read_at < self._cut.time + th.NAMING_WAIT:
+            why = "the place is proven, and slower data may yet say why"
+            return Outcome(Reason.AWAITING_DATA, why, done, lead, recovered, lacking=Reason.VERIFIED)
         return Outcome(Reason.VERIFIED, "", done, lead, recovered)
 
     def _calm_at_last(self, shift: Shift) -> bool:
@@ -246,7 +247,7 @@ class Verifier:
         key = Key(Signal.METRIC, name, "cpu")
         times = [*self._comparison.past.get(key).time[-1:], *self.held.measures.get(key).time[-1:]]
         began = self._before.began.get(name, self._cut.time)
-        return bool(times) and times[-1] < began + self._comparison.past.lookback("cpu") * 0.75
+        return bool(times) and times[-1] < began + max(self._comparison.past.lookback("cpu"), th.RESOURCE_DELAY)
 
     def _second_read(self) -> tuple[float, list[Finding]] | None:
         due = (self._cluster.taken or math.inf) + th.SECOND_READ

@@ -160,6 +160,8 @@ class Scene:
     onset_seen: bool
     """Some series shows the onset. Otherwise it is presumed."""
     cut: float
+    state_read: float
+    """When the findings were read, which may be long after the incident."""
     findings: list[Finding]
     changes: list[Change]
     nodes: dict[str, frozenset[str]]

@@ -1,6 +1,7 @@
 """Which origins can be confirmed: those that reach the symptom, matter, and have no rival as good."""
 
 import math
+import statistics
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
@@ -37,7 +38,12 @@ def judge(leads: list[Lead], scene: Scene, clues: dict[str, Clues]) -> list[Lead
             lead.weight *= _reach(lead, scene, clues)
             if misfit := _misfit(lead, scene, clues):
                 lead.weight *= _MISMATCH
-            lead.doubt = lead.doubt or _slight(lead, scene, clues) or ("" if _firm(lead, scene) else misfit)
+            lead.doubt = (
+                lead.doubt
+                or _slight(lead, scene, clues)
+                or _one_of_many(lead, scene, clues)
+                or ("" if _firm(lead, scene) else misfit)
+            )
     leads.sort(key=lambda lead: (bool(lead.cleared), -lead.weight))
 
     origins = [lead for lead in leads if not lead.cleared]
@@ -174,12 +180,22 @@ def _slight(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
         noticeable &= lag.key.signal is not Signal.METRIC or lag.strength >= 2.5 or Clue.LATENCY in felt
         if lead.name != scene.symptom and (theirs := best(felt, Clue.LATENCY)):
             noticeable = (noticeable or added >= theirs.change / 2) and added >= th.EXPLAINS * theirs.change
-        return "" if noticeable else "the delay is too small to matter"
+        return "" if noticeable else "the delay is too small or too rare to account for much"
     if Clue.PATH in mine:
         return "requests take another path, but no harm from that is seen"
     # An unfamiliar sign is enough where the trail of harm from the symptom ends at it.
     harmed = [name for name in scene.graph.callers(lead.name) if best(clues.get(name, {}), Clue.ERRORS, Clue.LATENCY)]
     return "" if striking(mine) and harmed and best(felt, Clue.ERRORS, Clue.LATENCY) else "that alone shows no harm"
+
+
+def _one_of_many(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
+    """When most services lag by themselves at once, they share a starved host or a slow network."""
+    if (mine := best(lead.clues, Clue.SLOW, Clue.TRANSIT)) is None or best(lead.clues, *FAILING, *RESOURCES):
+        return ""
+    lags = (best(theirs, Clue.SLOW, Clue.TRANSIT) for name, theirs in clues.items() if name != lead.name)
+    others = [lag.strength for lag in lags if lag]
+    many = len(others) >= max(2, len(scene.comparison.past.traces.instrumented) / 3)
+    return f"{len(others)} other services lag as well" if many and mine.strength < 2 * statistics.median(others) else ""
 
 
 def _delay_explained(lead: Lead, scene: Scene) -> bool:

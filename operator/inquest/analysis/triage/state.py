@@ -41,7 +41,8 @@ def state_leads(scene: Scene, clues: dict[str, Clues]) -> list[Lead]:
 
 def _untimely(finding: Finding, scene: Scene) -> str:
     if finding.since is None:
-        return ""
+        current = scene.state_read <= scene.cut + th.LOOKBACK or _felt(finding, scene)
+        return "" if current else "it is so now, and nothing shows that it was so then"
     if finding.since > scene.cut + 2 * th.CHANGE_AFTER:
         return f"that began at {iso(finding.since)}, after the incident"
     old = finding.since < scene.onset - (th.CHANGE_BEFORE if scene.onset_seen else th.LOOKBACK)

@@ -1,0 +1,79 @@
+"""Each fault that telemetry shows is found, placed and named."""
+
+import pytest
+
+from lab.simulator import SCENARIOS, simulate
+from tests.agent.sketch import SERVICES, Trouble, causes, diagnose, inquire
+
+REFUSED = "dial tcp {}:8080: connect: connection refused"
+NO_HOST = "dial tcp: lookup {} on 10.96.0.10:53: no such host"
+EXPIRED = 'Get "https://{}:8443/": x509: certificate has expired'
+
+
+@pytest.mark.parametrize(
+    ("trouble", "fault"),
+    [
+        (Trouble(fails=0.3), "Errors"),
+        (Trouble(slow=0.4), "Latency"),
+        (Trouble(transit=0.4), "NetworkDelay"),
+        (Trouble(slow=0.2, gauges={"cpu": 0.9}), "CpuSaturation"),
+        (Trouble(slow=0.2, gauges={"memory": 9e8}), "MemoryLeak"),
+        (Trouble(slow=0.5, logs="INFO Pause Full (Allocation Failure) 480ms"), "GcPauses"),
+        (Trouble(unreachable=REFUSED), "Unreachable"),
+        (Trouble(unreachable=EXPIRED), "CertificateInvalid"),
+        (Trouble(strays=True), "BehaviourChange"),
+    ],
+)
+def test_a_fault_two_calls_below_the_symptom(trouble, fault):
+    diagnosis = diagnose({"stock": trouble})
+    assert causes(diagnosis) == {("stock", fault)}
+    assert diagnosis.causes[0].path == ["stock", "orders", "web"]
+    assert diagnosis.causes[0].next_steps
+
+
+def test_lookups_that_fail_for_unrelated_hosts_point_at_dns():
+    diagnosis = diagnose({name: Trouble(unreachable=NO_HOST) for name in ("search", "stock", "billing")})
+    assert causes(diagnosis) == {("kube-dns", "DnsFailure")}
+
+
+def test_two_independent_faults_are_both_reported():
+    diagnosis = diagnose({"billing": Trouble(fails=0.5), "search": Trouble(slow=0.6)})
+    assert causes(diagnosis) == {("billing", "Errors"), ("search", "Latency")}
+
+
+@pytest.mark.parametrize("tables", [["metrics", "calls"], ["spans"], ["metrics"]])
+def test_one_signal_is_enough(tables):
+    assert causes(diagnose({"stock": Trouble(slow=0.4)}, tables)) == {("stock", "Latency")}
+
+
+def test_without_a_call_graph_the_status_says_so():
+    diagnosis = diagnose({"stock": Trouble(slow=0.2, gauges={"cpu": 0.9})}, ["metrics"])
+    assert "no call graph" in diagnosis.causes[0].chain
+
+
+def test_the_onset_is_found_when_none_is_given():
+    diagnosis = diagnose({"stock": Trouble(fails=1.0, start=200, end=380)}, service=None, noticed=None)
+    assert causes(diagnosis) == {("stock", "Errors")}
+    assert diagnosis.causes[0].recovered
+    assert abs(diagnosis.work.onset.timestamp() % 1000 - 200) <= 10
+
+
+def test_an_earlier_incident_in_the_baseline_is_neither_blamed_nor_usual():
+    diagnosis = diagnose({"search": Trouble(slow=2.0, start=40, end=120), "stock": Trouble(slow=0.4)})
+    assert causes(diagnosis) == {("stock", "Latency")}
+
+
+def test_a_delay_that_is_many_deviations_but_tiny_does_not_matter():
+    assert diagnose({"stock": Trouble(slow=0.006)}).reason == "NoAnomaly"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whichever_service_fails_is_the_one_named(seed):
+    culprit = SERVICES[seed]
+    assert causes(diagnose({culprit: Trouble(fails=0.15 + seed / 6)}, seed=seed)) == {(culprit, "Errors")}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_scenario_of_the_simulator(name):
+    recording, truth = simulate(name, seed=7)
+    assert truth.scenario.right(causes(inquire(recording).finish()))

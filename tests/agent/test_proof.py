@@ -1,0 +1,167 @@
+"""The six rules of proof."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from inquest.analysis import thresholds
+from inquest.evidence.recording import Recording
+from inquest.evidence.source import Past
+from inquest.evidence.tables import TELEMETRY, Gap, Window
+from inquest.faults import Fault
+from inquest.resource.diagnosis import Diagnosis, Work
+from inquest.resource.hypothesis import Hypothesis, Prediction
+from tests.agent.sketch import END, NOTICED, ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record
+
+FAILING = {"stock": Trouble(fails=1.0)}
+
+
+def blame(name, signal, detail="", subject=None, fault=Fault.ERRORS):
+    prediction = Prediction(signal=signal, subject=subject or name, detail=detail)
+    return Hypothesis(name=name, fault=fault, predictions=[prediction], proposed_by="test")
+
+
+@pytest.fixture(scope="module")
+def failing():
+    return record(FAILING)
+
+
+def test_the_investigator_sees_nothing_past_the_cut(failing):
+    inquiry = inquire(failing)
+    brief = inquiry.brief()
+    cut = inquiry.diagnosis.work.cut
+    assert START + ONSET < cut.timestamp() < START + END
+    for evidence in (brief.evidence, brief.source.read(Window(0, START + 10 * END))):
+        assert all(pc.max(evidence.table(name)["time"]).as_py() <= cut for name in TELEMETRY)
+
+
+def test_a_source_that_returns_too_much_is_cut_off_all_the_same(failing):
+    class Careless:
+        namespace = "sketch"
+
+        def read(self, *_):
+            return failing.evidence
+
+    spans = Past(Careless(), START + 100).read(Window(0, START + END)).spans
+    assert pc.max(spans["time"]).as_py().timestamp() <= START + 100
+
+
+def test_every_check_lies_past_the_cut_and_can_be_repeated(failing):
+    diagnosis = inquire(failing).finish()
+    [cause] = diagnosis.causes
+    assert cause.checks
+    for check in cause.checks:
+        assert check.window.startswith(diagnosis.work.cut.strftime("%Y-%m-%dT%H:%M:%SZ/"))
+        assert check.passed and check.threshold and check.observed and "stock" in check.query
+    assert "trigger is unknown" in cause.account
+
+
+def test_the_cut_does_not_depend_on_who_is_at_fault():
+    cuts = {diagnose({name: Trouble(fails=1.0)}).work.cut for name in ("stock", "billing", "search")}
+    assert len(cuts) == 1
+
+
+def test_a_stored_cut_is_kept(failing):
+    stored = failing.manifest.spec.started_at
+    assert inquire(failing, resume=Diagnosis(work=Work(cut=stored))).finish().work.cut == stored
+
+
+def test_a_blip_is_not_reproduced():
+    diagnosis = diagnose({"stock": Trouble(fails=1.0, start=NOTICED - 25, end=NOTICED - 5)})
+    assert (diagnosis.phase, diagnosis.reason) == ("Inconclusive", "NotReproduced")
+    assert diagnosis.suspects[0].name == "stock"
+    assert not diagnosis.suspects[0].checks[0].passed
+
+
+def test_a_fault_that_outlasts_the_cut_and_then_ends_is_marked_recovered(failing):
+    [cause] = diagnose({"stock": Trouble(fails=1.0, end=NOTICED + 50)}).causes
+    assert (cause.name, cause.recovered) == ("stock", True)
+    assert not inquire(failing).finish().causes[0].recovered
+
+
+def test_an_old_incident_that_outlasted_the_held_back_window_is_marked_recovered():
+    recording = record(FAILING)
+    later = record({}).evidence.metrics
+    later = later.set_column(0, "time", pc.add(later["time"], pa.scalar(timedelta(hours=3))))
+    manifest = recording.manifest.model_copy(update={"end": recording.manifest.end + timedelta(hours=3)})
+    evidence = replace(recording.evidence, metrics=pa.concat_tables([recording.evidence.metrics, later]))
+    [cause] = inquire(Recording(manifest, evidence)).finish().causes
+    assert (cause.name, cause.recovered) == ("stock", True)
+
+
+def test_services_that_all_slow_down_together_are_not_blamed_one_by_one():
+    assert not diagnose({name: Trouble(slow=0.2 + len(name) / 50) for name in SERVICES}).causes
+
+
+def test_a_healthy_system_has_no_anomaly():
+    diagnosis = diagnose({})
+    assert (diagnosis.phase, diagnosis.reason, diagnosis.work.cycle) == ("Inconclusive", "NoAnomaly", 3)
+
+
+def test_the_chances_of_all_tests_together_stay_within_the_budget():
+    bars = [thresholds.proof(number) for number in range(1, thresholds.MAX_TESTS + 1)]
+    assert sum(bar.chance for bar in bars) <= thresholds.FALSE_CONFIRMATION
+    assert all(
+        bar.chance < thresholds.detection().chance and bar.sigmas > thresholds.detection().sigmas for bar in bars
+    )
+
+
+def test_guessing_spends_the_budget(failing):
+    inquiry = inquire(failing)
+    for guess in range(thresholds.MAX_TESTS):
+        assert inquiry.verify(blame("search", "log", f"guess {'x' * guess}")) is False
+    assert inquiry.verify(blame("stock", "errors")) is False
+    assert inquire(failing).verify(blame("stock", "errors")) is True
+
+
+def test_a_service_that_always_logged_errors_is_cleared():
+    noisy = record(FAILING | {"search": Trouble(logs="ERROR cache is stale", start=0)})
+    diagnosis = inquire(noisy).finish()
+    assert causes(diagnosis) == {("stock", "Errors")}
+    assert "before the onset too" in next(s.account for s in diagnosis.suspects if s.name == "search")
+    assert inquire(noisy).verify(blame("search", "log", "cache is stale")) is False
+
+
+def test_a_service_that_merely_turns_loud_is_not_confirmed():
+    assert not diagnose({"search": Trouble(logs="ERROR cache is stale")}).causes
+
+
+def test_a_victim_fails_though_its_prediction_comes_true(failing):
+    inquiry = inquire(failing)
+    assert inquiry.verify(blame("orders", "metric", "error_ratio")) is False
+    assert inquiry.case.trials[0].outcome.checks[0].passed
+    assert inquiry.verify(blame("search", "errors", subject="stock")) is False
+
+
+def test_the_fault_is_named_by_the_evidence_not_by_the_proposer(failing):
+    inquiry = inquire(failing)
+    assert inquiry.verify(blame("stock", "errors", fault=Fault.MEMORY_LEAK))
+    assert inquiry.case.confirmed[0].outcome.lead.fault == "Errors"
+
+
+def test_a_fault_that_cannot_reach_the_symptom_is_not_its_cause():
+    diagnosis = diagnose({"search": Trouble(fails=1.0)}, service="orders")
+    assert not diagnosis.causes
+    assert "orders does not depend on it" in next(s.account for s in diagnosis.suspects if s.name == "search")
+
+
+def test_silence_alone_does_not_prove_that_callers_still_try():
+    for troubles in ({"orders": Trouble(fails=1.0)}, {"stock": Trouble(unreachable="it broke")}):
+        assert "stock" not in {cause.name for cause in diagnose(troubles, ["metrics", "calls"]).causes}
+
+
+def test_a_failed_query_is_missing_data_and_not_health():
+    diagnosis = diagnose({}, ["spans"], gaps=[Gap("metrics", "Prometheus answered 503.")])
+    assert (diagnosis.reason, diagnosis.gaps[0]) == ("MissingData", "Prometheus answered 503.")
+
+
+def test_spans_that_stop_for_everyone_blame_nobody():
+    recording = record({})
+    spans = recording.evidence.during(Window(0, START + ONSET)).spans
+    recording.evidence = replace(recording.evidence, spans=spans)
+    diagnosis = inquire(recording).finish()
+    assert (diagnosis.reason, diagnosis.causes) == ("MissingData", [])
+    assert "Spans of every service stop" in diagnosis.gaps[0]
