@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint crds
+.PHONY: install demo test lint lab bench crds docs
 
 install: .venv/installed
 
@@ -23,5 +23,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lab: install
+	$(BIN)/python -m lab --repeat 2 --out out/live
+	$(BIN)/python -m bench.live out/live
+
+bench: install
+	$(BIN)/python -m bench.simulated 101 102 103 104 105
+
 crds: install
 	$(BIN)/python -m inquest.resource.crd > crds/investigations.inquest.dev.yaml
+
+docs: install
+	$(BIN)/python -m inquest.settings.reference docs/settings.md
