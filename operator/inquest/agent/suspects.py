@@ -34,7 +34,9 @@ def list_suspects(case: Case, shown: set[str]) -> list[Suspect]:
     assert verifier
     tried = {t.hypothesis.name: t for t in reversed(case.trials) if t.hypothesis.name not in shown}
     leads = [lead for lead in ranked(case) if lead.name not in shown and not _trifling(lead)]
-    leads = leads[: BESIDE_A_CAUSE if shown else MAX_SUSPECTS]
+    if shown:
+        leads = [lead for lead in leads if lead.cleared or lead.finding or lead.weight >= 1][:BESIDE_A_CAUSE]
+    leads = leads[:MAX_SUSPECTS]
     suspects = [_suspect(lead, tried.get(lead.name), case, verifier, first=lead is leads[0]) for lead in leads]
     named = shown | {suspect.name for suspect in suspects}
     extra = [_proposed(t) for name, t in tried.items() if name not in named and t.hypothesis.proposed_by != "rules"][
