@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import httpx
+
 from bench.speed import recorded
 from bench.speed.live import Live
 from bench.speed.timing import Cost, Target, say
@@ -38,7 +40,7 @@ class Results:
         if row in self.rows:
             try:
                 self._targets[row] = measure()
-            except RuntimeError as error:
+            except (RuntimeError, httpx.HTTPError) as error:
                 self._targets[row] = Target(row, "", "failed", False)
                 say(str(error))
             self.failed |= not self._targets[row].met
@@ -48,7 +50,7 @@ class Results:
         for size in self.sizes if row in self.rows else ():
             try:
                 self._costs[row, size] = str(measure(SIZES[size]))
-            except RuntimeError as error:
+            except (RuntimeError, httpx.HTTPError) as error:
                 self._costs[row, size], self.failed = "failed", True
                 say(str(error))
             say(f"{row}, {size}: {self._costs[row, size]}")

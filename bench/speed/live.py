@@ -57,7 +57,7 @@ class Live:
         self._resource("USUAL", times=1)
         memory = self._memory()
         result = f"{self._fresh_memory:.0f} MiB, and {memory:.0f} MiB after a run"
-        return Target("The idle operator, with no model", "200 MiB", result, self._fresh_memory <= 200)
+        return Target("The idle operator, with no model", "200 MiB", result, memory <= 200)
 
     def apply(self) -> Target:
         cost = self.resource("USUAL")
@@ -126,9 +126,10 @@ class Live:
         """Afterwards the Investigations are deleted, so that the next alert cannot join one."""
         path, api = f"/apis/inquest.dev/v1alpha1/namespaces/{namespace}/investigations", self._site.cluster.api
         try:
-            with api.stream("GET", f"{path}?watch=true", timeout=120) as stream:
+            since = self._site.cluster.get(path)["metadata"]["resourceVersion"]
+            with api.stream("GET", f"{path}?watch=true&resourceVersion={since}", timeout=120) as stream:
                 events = map(json.loads, stream.iter_lines())
-                yield (event["object"] for event in events if event["type"] != "DELETED")
+                yield (event["object"] for event in events if event["type"] in ("ADDED", "MODIFIED"))
         finally:
             api.delete(path).raise_for_status()
             time.sleep(0.3)

@@ -13,20 +13,20 @@ WORKER = sys.executable, "-m", "bench.speed.worker"
 
 def help_text() -> Target:
     cost = typical(lambda: run(INQUEST, "--help")[0], 9)
-    return Target("`inquest --help`", "0.3 s", f"{cost.wall:.2f} s", cost.wall <= 0.3)
+    return Target("`inquest --help`", "0.3 s", str(cost._replace(mebibytes=0)), cost.wall <= 0.3)
 
 
 def against_baro(cases: Path) -> Target:
     """The target is judged on whole runs. The time for a case is given too, since BARO's imports are slow."""
     folders = sorted(path.parent for path in cases.resolve().glob("*/recording.json"))
+    for job in ("baro", "replay"):  # Neither pays for a cold disk cache.
+        run(*WORKER, job, *folders[:1])
     ours, _ = run(INQUEST, "replay", "-o", "json", *folders)
     theirs, printed = run(*WORKER, "baro", *folders)
     each, theirs_each = (
         Cost(*json.loads(text.splitlines()[-1])) for text in (run(*WORKER, "replay", *folders)[1], printed)
     )
-    result = (
-        f"{ours} against {theirs}. Without start-up, a case takes {each.wall:.3f} s against {theirs_each.wall:.3f} s"
-    )
+    result = f"{ours} against {theirs}. Without start-up, a case takes {each} against {theirs_each}"
     measure = f"`replay` of {cases.resolve().name} ({len(folders)} cases), against BARO on the metrics alone"
     return Target(measure, "no slower; the aim is half", result, ours.wall <= theirs.wall)
 

@@ -39,9 +39,12 @@ def typical(measure: Callable[[], Cost], times: int) -> Cost:
     return Cost(*map(median, zip(*(measure() for _ in range(times)), strict=True)))
 
 
-def run(*command: str | Path, env: Mapping[str, str] = {}, also_fine: int = 0) -> tuple[Cost, str]:
-    """A child's peak memory starts at its parent's, so the benchmark keeps all large data in other processes."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("INQUEST_")}
+def run(*command: str | Path, env: Mapping[str, str] = {}) -> tuple[Cost, str]:
+    """Bytecode is cached, as after an installation.
+
+    A child's peak memory starts at its parent's, so the benchmark keeps all large data in other processes.
+    """
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("INQUEST_", "PYTHONDONT"))}
     with tempfile.TemporaryDirectory() as state, tempfile.TemporaryFile("w+") as errors:
         environment = {**inherited, "XDG_STATE_HOME": state, **env}
         began = time.perf_counter()
@@ -53,7 +56,7 @@ def run(*command: str | Path, env: Mapping[str, str] = {}, also_fine: int = 0) -
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
         wall = time.perf_counter() - began
-        if child.returncode not in (0, also_fine):
+        if child.returncode:
             errors.seek(0)
             raise RuntimeError(f"{command[:3]} exited with {child.returncode}: {errors.read()[-800:]}{output[:800]}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024), output

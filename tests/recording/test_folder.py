@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from inquest.errors import RecordingError
 from inquest.evidence import folder as disk
 from inquest.evidence.recording import Recording
-from inquest.evidence.tables import SCHEMAS, TABLES, TIME, Window
+from inquest.evidence.tables import SCHEMAS, TABLES, TELEMETRY, TIME, Window
 
 T = datetime(2026, 3, 1, 12, tzinfo=UTC)
 MANIFEST = {"format": 1, "namespace": "shop", "start": "2026-03-01T11:50:00Z", "end": "2026-03-01T12:05:00Z"}
@@ -218,7 +218,8 @@ def test_a_recording_survives_saving(tmp_path_factory, tables):
     first = Recording.open(write(folder / "a", **tables))
     first.save(folder / "b")
     assert Recording.open(folder / "b").evidence == first.evidence
-    assert all(first.evidence.table(name) == table for name, table in tables.items())
+    for name, table in tables.items():
+        assert first.evidence.table(name) == (table.sort_by("time") if name in TELEMETRY else table)
 
 
 @quick

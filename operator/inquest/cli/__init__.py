@@ -4,6 +4,7 @@ A command lives in `inquest.cli.<name>:command` and is imported only when it run
 Kubernetes client take seconds to load and `inquest --help` needs none of them.
 """
 
+import io
 import logging
 import os
 import sys
@@ -83,6 +84,8 @@ def inquest() -> None:
 
 def main() -> None:
     as_plugin = Path(sys.argv[0]).stem == "kubectl-inquest"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A log line may hold what the terminal's encoding lacks.
     if not sys.flags.dev_mode:
         logging.lastResort = logging.NullHandler()  # What libraries would warn of, the diagnosis lists as gaps.
     try:

@@ -28,9 +28,10 @@ def command(namespace: str | None, output: str, context: str | None, config: Pat
     width = max(len(check.subject) for check in checks)
     for check in checks:
         if output == "json":
-            click.echo(json.dumps({key: getattr(check, key) for key in ("subject", "ok", "message", "fix")}))
+            click.echo(json.dumps(check._asdict()))
             continue
-        mark = click.style("ok  ", fg="green") if check.ok else click.style("FAIL", fg="red", bold=True)
+        word, colour = ("FAIL", "red") if not check.ok else ("gap ", "yellow") if check.fix else ("ok  ", "green")
+        mark = click.style(word, fg=colour, bold=not check.ok)
         click.echo(f"{mark}  {inert(check.subject):{width}}  {inert(check.message)}")
         if check.fix:
             click.echo(f"{'':{width + 8}}{click.style('fix:', bold=True)} {inert(check.fix)}")

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from pydantic import Field, ValidationError, model_validator
 
 from inquest.errors import RecordingError
-from inquest.evidence.tables import SCHEMAS, TABLES, TIME, Coverage, Gap, Table, Window, conform
+from inquest.evidence.tables import SCHEMAS, TABLES, TELEMETRY, TIME, Coverage, Gap, Table, Window, conform
 from inquest.resource.base import Model, Time
 from inquest.resource.spec import Spec
 
@@ -162,16 +162,12 @@ def _table(path: Path, name: Table) -> pa.Table:
     with _blaming(path, "not a readable Parquet file: "):
         if not path.is_file():
             raise RecordingError(f"{path}: is not a file")
-        table = _unpacked(path, name)
-    columns = {}
-    for column in table.column_names:
-        given, wanted = table[column], SCHEMAS[name].field(column).type
-        try:
-            columns[column] = pa.chunked_array([_converted(part, name, column) for part in given.chunks], wanted)
-        except (pa.ArrowException, ValueError):
-            expected = "UTC timestamps" if wanted == TIME else {"double": "numbers"}.get(str(wanted), f"{wanted}s")
-            held = given.type.value_type if pa.types.is_dictionary(given.type) else given.type
-            raise RecordingError(f"{path}: column {column} holds {held} values that are not {expected}") from None
+        packed = _unpacked(path, name)
+    order = (
+        _in_time_order(_column(path, name, "time", packed["time"])) if name in TELEMETRY and "time" in packed else None
+    )
+    # One column at a time, so that no more than one is ever held twice.
+    columns = {column: _column(path, name, column, packed.pop(column), order) for column in list(packed)}
     table = conform(name, pa.table(columns))
     for column in _REQUIRED[name]:
         if table[column].null_count:
@@ -181,13 +177,33 @@ def _table(path: Path, name: Table) -> pa.Table:
     return table
 
 
-def _unpacked(path: Path, name: Table) -> pa.Table:
+def _in_time_order(time: pa.ChunkedArray) -> pa.Array | None:
+    """In time order a window is a slice, not a copy. Undated lines have only their place in the file, and keep it."""
+    if time.null_count or pc.all(pc.less_equal(time[:-1], time[1:]), min_count=0).as_py():
+        return None
+    return pc.sort_indices(time)
+
+
+def _column(
+    path: Path, name: Table, column: str, given: pa.ChunkedArray, order: pa.Array | None = None
+) -> pa.ChunkedArray:
+    wanted = SCHEMAS[name].field(column).type
+    try:
+        parts = (given if order is None else given.take(order)).chunks
+        return pa.chunked_array([_converted(part, name, column) for part in parts], wanted)
+    except (pa.ArrowException, ValueError):
+        expected = "UTC timestamps" if wanted == TIME else {"double": "numbers"}.get(str(wanted), f"{wanted}s")
+        held = given.type.value_type if pa.types.is_dictionary(given.type) else given.type
+        raise RecordingError(f"{path}: column {column} holds {held} values that are not {expected}") from None
+
+
+def _unpacked(path: Path, name: Table) -> dict[str, pa.ChunkedArray]:
     """The file's known columns. Repeated text stays a dictionary until its full size is known to be within limits."""
     metadata = pq.read_metadata(path)
     names = metadata.schema.to_arrow_schema().names
     if missing := [column for column in _REQUIRED[name] if column not in names]:
         if not metadata.num_rows:
-            return SCHEMAS[name].empty_table()
+            return {}
         raise RecordingError(f"{path}: has no column {missing[0]} (it has {', '.join(names)[:200]})")
     if metadata.num_rows > MAX_ROWS:
         raise RecordingError(f"{path}: has {metadata.num_rows:,} rows, and the limit is {MAX_ROWS:,}")
@@ -197,7 +213,7 @@ def _unpacked(path: Path, name: Table) -> pa.Table:
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=repeated, page_checksum_verification=True) as file:
         table = file.read(known, use_threads=False)
     _check_size(path, sum(_full_size(part) for column in table.columns for part in column.chunks))
-    return table
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def _full_size(part: pa.Array) -> int:
