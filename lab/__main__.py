@@ -20,7 +20,7 @@ RECORDED = {"misses": ("wrong", "missed"), "all": ("wrong", "missed", "right")}
 @click.argument("scenarios", nargs=-1, type=click.Choice(list(SCENARIOS)), metavar="[SCENARIO]...")
 @click.option("--repeat", default=1, type=click.IntRange(1), help="Runs of each scenario.")
 @click.option("--shops", default=5, type=click.IntRange(1, 9), help="Shops side by side. kind has room for five.")
-@click.option("--baseline", default=120, type=click.IntRange(30), help="Seconds of health before the fault.")
+@click.option("--baseline", default=100, type=click.IntRange(30), help="Seconds of health before the fault.")
 @click.option("--intensity", default=1.0, type=click.FloatRange(0, 1, min_open=True), help="Of the switches.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="By default, a new folder in out/.")
 @click.option("--record", type=click.Choice(list(RECORDED)), help="Also save recordings of these incidents.")
