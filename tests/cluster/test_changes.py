@@ -21,6 +21,22 @@ def test_a_rollout_tells_its_difference_without_values():
     assert changes(w) == [(300, f"Deployment cart rolled out revision 2: {difference}", Fault.BAD_ROLLOUT)]
 
 
+@pytest.mark.parametrize(
+    ("limits", "fault"),
+    [
+        ({"memory": "32Mi"}, Fault.OUT_OF_MEMORY),
+        ({"memory": "256Mi", "cpu": "10m"}, Fault.CPU_THROTTLED),
+        ({"memory": "1Gi"}, Fault.BAD_ROLLOUT),
+        ({}, Fault.BAD_ROLLOUT),
+        ({"memory": "32Mi", "cpu": "10m"}, Fault.BAD_ROLLOUT),
+    ],
+)
+def test_a_rollout_that_only_lowers_one_limit_is_named_after_it(limits, fault):
+    w = World()
+    w.roll(resources={"limits": limits})
+    assert changes(w)[0][2] is fault
+
+
 def test_a_rollback_is_dated_by_its_pods_and_not_by_the_old_replica_set():
     w = World()
     w.roll(age=40)

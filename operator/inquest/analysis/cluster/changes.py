@@ -4,6 +4,7 @@ Everything comes from the objects' own records: revisions, Events, and the times
 each writer. A difference names an env variable but never its value, which may be a secret.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -90,10 +91,11 @@ def rollouts(snapshot: Snapshot, workload: Workload) -> list[Change]:
             born = [created(pod.obj) or 0 for pod in workload.pods if pod.name.startswith(f"{name_of(new)}-")]
             time = min(born, default=edited(new))
         if time:
-            what = listed(differences(template_of(old), template_of(new)), most=5) or "no visible difference"
+            changed = list(differences(template_of(old), template_of(new)))
+            what = listed(changed, most=5) or "no visible difference"
             statement = f"{workload} rolled out revision {_number(new)}: {what}"
             steps = (revert(snapshot, workload),)
-            found.append(Change(time, frozenset({workload.service}), statement, Fault.BAD_ROLLOUT, steps))
+            found.append(Change(time, frozenset({workload.service}), statement, _harm_of(changed), steps))
     return found
 
 
@@ -179,6 +181,16 @@ def _edit(snapshot: Snapshot, kind: str, obj: Json, services: set[str], fault: F
     step = mend(obj, "Revert the change", snapshot.kubectl("edit", kind.lower(), name_of(obj)))
     statement = f"{kind} {name_of(obj)} was {'created' if fresh else 'edited'}"
     return [Change(time, frozenset(services), statement, fault, (step,))]
+
+
+def _harm_of(changed: list[str]) -> Fault:
+    """A rollout that does nothing but lower one limit, and perhaps its request, can do harm in only one way."""
+    for resource, fault in (("cpu", Fault.CPU_THROTTLED), ("memory", Fault.OUT_OF_MEMORY)):
+        limits = [what.split()[2::2] for what in changed if what.startswith(f"{resource} limit ")]
+        lowered = any(0 < quantity(now) < (quantity(was) or math.inf) for was, now in limits)
+        if lowered and all(what.startswith(f"{resource} ") for what in changed):
+            return fault
+    return Fault.BAD_ROLLOUT
 
 
 def _number(revision: Json) -> int:
