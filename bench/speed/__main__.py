@@ -58,7 +58,7 @@ class Results:
     def __str__(self) -> str:
         targets = [[*each[:3], "yes" if each.met else "**no**"] for row in TARGETS if (each := self._targets.get(row))]
         costs = [
-            [title, *(self._costs[row, size] for size in self.sizes)]
+            [title, *(self._costs.get((row, size), "not run") for size in self.sizes)]
             for row, title in INTERFACES.items()
             if row in self.rows
         ]
@@ -86,9 +86,11 @@ def main() -> int:
     if not arguments.cases and "baro" in arguments.rows:
         parser.error("the row baro needs --cases")
     results = Results(arguments.rows or everything, [arguments.size] if arguments.size else list(SIZES))
-    load = os.getloadavg()[0]
+    machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
+    conditions = f"Measured on {machine}, with a load average of {os.getloadavg()[0]:.1f} at the start."
 
     with ExitStack() as stack:
+        stack.callback(lambda: print(f"{results}\n\n{conditions}"))  # Also if the servers fail to start.
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         simulated = recorded.Simulated(folder.resolve(), arguments.repeats)
         results.target("help", recorded.help_text)
@@ -109,8 +111,6 @@ def main() -> int:
             for row in interfaces:
                 results.interface(row, getattr(live, row))
 
-    machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
-    print(f"{results}\n\nMeasured on {machine}, with a load average of {load:.1f} at the start.")
     return int(results.failed)
 
 
