@@ -1,13 +1,12 @@
 """Jaeger's HotROD example, diagnosed from its own traces, with no metrics, logs or cluster."""
 
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from datetime import UTC, datetime
+from contextlib import ExitStack, contextmanager
 
 import httpx
-import pytest
 
 from inquest.agent.inquiry import Inquiry
 from inquest.resource.spec import Spec
@@ -16,7 +15,7 @@ from lab.servers.process import Process, free_port, wait_for
 from lab.servers.tools import tool
 
 SERVICES = ("customer", "driver", "route", "frontend")
-HEALTHY, FAULTY = 20, 26  # Seconds.
+HEALTHY, FAULTY = 20, 16  # Seconds before the fault, and of it before it is investigated.
 REQUESTS = 24  # The fewest in each, which a busy machine takes longer to serve.
 
 
@@ -32,21 +31,25 @@ class HotRod(ExitStack):
         self.running[name] = self.enter_context(Process(command, self.folder / f"{name}.log", self.env))
         wait_for(lambda: self._listens(self.ports[name]), f"HotROD's {name}")
 
+    @contextmanager
     def load(self, seconds):
-        url, until, served = (
-            f"http://127.0.0.1:{self.ports['frontend']}/dispatch?customer=123",
-            time.time() + seconds,
-            [],
-        )
+        """Three users, who have been at it for a while when the block begins, and go on until it ends."""
+        url, done, served = f"http://127.0.0.1:{self.ports['frontend']}/dispatch?customer=123", threading.Event(), []
 
-        def user(_):
+        def user():
             with httpx.Client(trust_env=False, timeout=60) as client:
-                while time.time() < until or len(served) < REQUESTS:
+                while not done.wait(0.5):
                     served.append(client.get(url))
-                    time.sleep(0.5)
 
         with ThreadPoolExecutor() as users:
-            list(users.map(user, range(3)))
+            for _ in range(3):
+                users.submit(user)
+            try:
+                time.sleep(seconds)
+                wait_for(lambda: len(served) >= REQUESTS, "HotROD to serve")
+                yield
+            finally:
+                done.set()
 
     @staticmethod
     def _listens(port):
@@ -55,42 +58,33 @@ class HotRod(ExitStack):
 
 
 def slow_database(hotrod):
-    time.sleep(1.2)  # For the last spans to be sent.
     hotrod.running["customer"].stop()
     hotrod.start("customer", query="900ms")
 
 
 def dead_route(hotrod):
-    time.sleep(1.2)
     hotrod.running["route"].stop()
 
 
-FAULTS = {"slow-database": (slow_database, "mysql"), "dead-route": (dead_route, "route")}
+def test_a_slow_database_and_a_dead_service_are_named(connect, jaeger, tmp_path):
+    """Each fault is in a HotROD of its own, and both send to one Jaeger."""
+    backends = connect(jaeger={"url": jaeger.url, "delay": 2})
 
-
-@pytest.fixture(scope="module")
-def incidents(jaeger, tmp_path_factory):
-    """Each fault in a HotROD of its own, side by side. Gives the time at which each was noticed."""
-
-    def run(fault):
-        with HotRod(jaeger, fault, folders[fault]) as hotrod:
+    def investigate(fault):
+        namespace = fault.__name__.replace("_", "-")
+        (tmp_path / namespace).mkdir()
+        with HotRod(jaeger, namespace, tmp_path / namespace) as hotrod:
             for name in SERVICES:
                 hotrod.start(name)
-            hotrod.load(HEALTHY)
-            FAULTS[fault][0](hotrod)
-            hotrod.load(FAULTY)
-            time.sleep(2)
-            return datetime.now(UTC)
+            with hotrod.load(HEALTHY):
+                pass
+            time.sleep(1.2)  # For the last spans to be sent.
+            fault(hotrod)
+            with hotrod.load(FAULTY):
+                settings = Settings(proof={"poll": 2})
+                return Inquiry(Spec(service="frontend"), backends.source(namespace), settings).finish()
 
-    folders = {fault: tmp_path_factory.mktemp(fault) for fault in FAULTS}
     with ThreadPoolExecutor() as pool:
-        return dict(zip(FAULTS, pool.map(run, FAULTS), strict=True))
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_hotrod(connect, jaeger, incidents, fault):
-    source = connect(jaeger={"url": jaeger.url, "delay": 2}).source(fault)
-    source.now = incidents[fault].timestamp  # The load has ended since, which is no part of the incident.
-    spec = Spec(service="frontend", started_at=incidents[fault])
-    diagnosis = Inquiry(spec, source, Settings(proof={"wait": 0})).finish()
-    assert [cause.name for cause in diagnosis.causes] == [FAULTS[fault][1]], diagnosis.summary
+        diagnoses = list(pool.map(investigate, [slow_database, dead_route]))
+    found = [[(cause.name, cause.fault) for cause in diagnosis.causes] for diagnosis in diagnoses]
+    assert found == [[("mysql", "Latency")], [("route", "Unreachable")]], [each.summary for each in diagnoses]

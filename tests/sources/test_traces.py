@@ -159,7 +159,7 @@ def test_spans_that_may_still_be_on_their_way_are_not_covered(real, name):
 def test_a_trace_of_twenty_thousand_spans_is_cut_and_the_cut_is_stated(connect, serve, name, end):
     store, root = standins.Jaeger2(current=True), span("batch", name, end - 50)
     store.write([root, *(span("batch", name, end - 49 + index / 1000, root) for index in range(20_000))])
-    evidence = read(connect(jaeger={"url": serve(store).url}).source(name), end, "batch")
+    evidence = connect(jaeger={"url": serve(store).url}).source(name).read(Window(end - 51, end - 45), ["spans"])
     assert (len(evidence.spans), covered(evidence)) == (2000, {"batch": True})
     assert "first 2000 spans" in gaps(evidence)
 

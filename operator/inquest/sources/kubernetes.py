@@ -126,10 +126,10 @@ def _prepare(kind: Kind, items: list[Object], redactor: ObjectRedactor) -> pa.Ta
 
 def _configure(context: str | None) -> tuple[Any, str]:
     """As kubectl does: the kubeconfig if there is one, or else the pod's ServiceAccount."""
-    from kubernetes import config
-    from kubernetes.client import Configuration
+    import kubernetes
 
-    configuration, files = Configuration(), os.environ.get("KUBECONFIG") or "~/.kube/config"
+    config: Any = kubernetes.config  # It has no type annotations.
+    configuration, files = kubernetes.client.Configuration(), os.environ.get("KUBECONFIG") or "~/.kube/config"
     has_file = any(Path(file).expanduser().is_file() for file in files.split(os.pathsep))
     try:
         if not has_file and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
