@@ -32,7 +32,8 @@ def detect(case: Case) -> None:
     case.cluster = Cluster(case.state, case.source.namespace)
     case.symptom = (case.cluster.resolve(spec.service) or spec.service) if spec.service else None
     noticed = spec.started_at.timestamp() if spec.started_at else None
-    case.cut = cut = place(case.source, case.cluster, case.symptom, noticed, work.cut and work.cut.timestamp())
+    stored = work.cut.timestamp() if work.cut else None
+    case.cut = cut = place(case.source, case.cluster, case.symptom, noticed, stored)
     case.past, case.metrics = Past(case.source, cut.time), cut.before
     case.ramps = ramps(Metrics(case.past.history(Window(cut.time - th.DAY, cut.time)).metrics))
     work.cut, work.onset = moment(cut.time), moment(cut.onset) if cut.onset else None
