@@ -96,7 +96,7 @@ class Sketch:
                 if spans:
                     values["error_ratio"] = sum(span["error"] for span in spans) / len(spans)
                     values["latency_mean"] = sum(span["duration"] for span in spans) / len(spans)
-                values |= {"queue_depth": 2.0, **self.trouble(service, time - 1).gauges}
+                values |= {"network_tx": 5e3, **self.trouble(service, time - 1).gauges}
                 yield from ({"time": time, "service": service, "metric": m, "value": v} for m, v in values.items())
 
 

@@ -46,6 +46,11 @@ def test_one_signal_is_enough(tables):
     assert causes(diagnose({"stock": Trouble(slow=0.4)}, tables)) == {("stock", "Latency")}
 
 
+def test_without_spans_more_traffic_for_each_request_means_a_slow_network():
+    diagnosis = diagnose({"stock": Trouble(slow=0.4, gauges={"network_tx": 8e3})}, ["metrics", "calls"])
+    assert causes(diagnosis) == {("stock", "NetworkDelay")}
+
+
 def test_without_a_call_graph_the_status_says_so():
     diagnosis = diagnose({"stock": Trouble(slow=0.2, gauges={"cpu": 0.9})}, ["metrics"])
     assert "no call graph" in diagnosis.causes[0].chain

@@ -13,6 +13,8 @@ from inquest.faults import Fault
 from inquest.resource.hypothesis import Signal
 
 _GARBAGE = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")
+_RESENT = 1.25
+"""The factor by which traffic for each request must grow. It is steady otherwise, as payloads are."""
 PLACE_ONLY = {Fault.ERRORS, Fault.LATENCY, Fault.BEHAVIOUR_CHANGE, Fault.UNREACHABLE, Fault.OTHER}
 """Names that say where and how it hurts, and not why. A change at the onset says why."""
 
@@ -48,7 +50,7 @@ def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
     if delay(clues, Clue.TRANSIT, Clue.OUTGOING) > 2 * delay(clues, Clue.SLOW):
         return Fault.NETWORK_DELAY
     if lag:
-        return Fault.NETWORK_DELAY if Clue.SLOW not in clues and _retransmitting(scene) else Fault.LATENCY
+        return Fault.NETWORK_DELAY if Clue.SLOW not in clues and _retransmitting(name, scene) else Fault.LATENCY
     if best(clues, Clue.PATH, Clue.LOUD):
         return Fault.BEHAVIOUR_CHANGE
     return Fault.CRASH_LOOP if Clue.RESTARTS in clues else Fault.OTHER
@@ -88,8 +90,14 @@ def _unreachable(name: str, clues: Clues, heard: list[str], scene: Scene) -> boo
     return Clue.QUIET in clues or (scene.reports(Signal.ERRORS, name) and Clue.ERRORS not in clues)
 
 
-def _retransmitting(scene: Scene) -> bool:
-    """With no spans to split the time, the nodes' TCP retransmissions tell a slow network from a slow service."""
+def _retransmitting(name: str, scene: Scene) -> bool:
+    """With no spans to split the time, packets that are sent again tell a slow network from a slow service.
+
+    They show on the nodes' counters, or as more traffic for each request. A service that just waits sends no more.
+    """
+    traffic = max(scene.factor(name, metric) or 0.0 for metric in ("network_rx", "network_tx"))
+    if (requests := scene.factor(name, "requests")) is not None and traffic > _RESENT * requests:
+        return True
     comparison = scene.comparison
     keys = [key for key in comparison.present.metrics.series if th.gauge(key.detail).family == "retransmits"]
     sides = [(comparison.before(key), comparison.after(key, scene.window)) for key in keys]
