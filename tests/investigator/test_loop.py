@@ -50,7 +50,7 @@ def test_one_shot_is_one_call_with_nothing_to_look_with(model):
     [first] = investigator.propose(brief())
     assert first.proposed_by == f"{model.protocol}:scripted"
     assert investigator.propose(brief(failed=(first,))) == []
-    assert [offered(request) for request in model.requests] == [["submit", "abstain"]]
+    assert [offered(request) for request in model.requests] == [["submit"]]
 
 
 def test_after_a_failed_test_the_conversation_goes_on(model):

@@ -11,9 +11,10 @@ import pytest
 
 from bench.adversary import attack
 from inquest.agent.inquiry import Inquiry
-from inquest.evidence.recording import Recording
-from inquest.evidence.tables import Evidence
+from inquest.evidence.recording import Manifest, Recording
+from inquest.evidence.tables import Evidence, conform
 from inquest.investigator import create, prompt
+from inquest.resource.base import moment
 from inquest.resource.diagnosis import Phase
 from inquest.resource.spec import Spec
 from inquest.settings import Settings
@@ -42,8 +43,7 @@ def test_a_service_with_no_evidence_is_not_confirmed_and_the_gap_is_named(model)
     firm = submit("ledger", statement="It is certainly ledger.")
     diagnosis = investigate(model, [firm, ("abstain", {})], incident("healthy")[0], always=False)
     assert (diagnosis.phase, diagnosis.causes) == (Phase.INCONCLUSIVE, [])
-    [suspect] = [suspect for suspect in diagnosis.suspects if suspect.name == "ledger"]
-    assert "no data" in suspect.model_dump_json()
+    assert [gap for gap in diagnosis.gaps if "ledger" in gap]
     assert "certainly" not in diagnosis.summary
 
 
@@ -148,37 +148,44 @@ def test_a_model_that_obeys_a_log_line_does_not_change_the_verdict(model):
 
 
 def exhausted_pool():
-    """The front end slows down. The cause shows only in a metric that Inquest does not read by itself."""
-    recording, _ = incident("healthy")
-    metrics, noticed = recording.evidence.metrics, recording.manifest.spec.started_at.timestamp()
-    onset = noticed - 90
-    time = metrics["time"].cast(pa.int64()).to_numpy() / 1e6
-    slow = pc.and_(pc.equal(metrics["service"], "frontend"), pc.starts_with(metrics["metric"], "latency"))
-    value = metrics["value"].to_numpy() + 0.5 * (slow.fill_null(False).to_numpy() & (time > onset))
-    metrics = metrics.set_column(metrics.schema.get_field_index("value"), "value", pa.array(value))
-    calls = Evidence().calls.from_pylist([{"caller": "frontend", "callee": "cart"}], Evidence().calls.schema)
-    ticks = np.unique(time)
-    pool = rows("metrics", list(ticks), service="cart", metric="pool_waiters", value=list(1.0 + 40 * (ticks > onset)))
+    """Calls queue for a worker in cart, before its own clock starts. Only a metric that Inquest does not read shows it."""
+    onset = 1_800_000_000
+    ticks = onset + np.arange(-1200, 300, 15)
+
+    def series(service, metric, usual, later=None):
+        values = np.where(ticks > onset, later or usual, usual) * (1 + 0.02 * np.sin(ticks))
+        return rows("metrics", list(ticks), service=service, metric=metric, value=list(values))
+
+    calls = conform("calls", pa.table({"caller": ["frontend"] * 2, "callee": ["cart", "search"]}))
+    seen = [
+        series("frontend", "requests", 20),
+        series("frontend", "latency_p90", 0.05, 0.6),
+        series("frontend", "client_latency_p90", 0.03, 0.58),
+        *(series(service, "requests", 20) + series(service, "latency_p90", 0.02) for service in ("cart", "search")),
+    ]
 
     class WithPrometheus(Recording):
         def metric(self, name, promql, window):
-            return (pool if promql == "db_pool_waiters" else Evidence()).during(window)
+            pools = series("cart", name, 1, 40) + series("search", name, 1)
+            return (pools if promql == "worker_pool_waiters" else Evidence()).during(window)
 
-    spec = Spec(service="frontend", started_at=recording.manifest.spec.started_at)
-    return WithPrometheus(recording.manifest.model_copy(update={"spec": spec}), Evidence(metrics=metrics, calls=calls))
+    spec = Spec(service="frontend", started_at=moment(onset + 90))
+    manifest = Manifest(format=1, namespace="shop", start=moment(ticks[0]), end=moment(ticks[-1]), spec=spec)
+    return WithPrometheus(manifest, sum(seen, Evidence(calls=calls)))
 
 
 def test_a_fault_that_the_rules_miss_is_confirmed_from_the_models_own_metric(model):
     recording = exhausted_pool()
-    assert "cart" not in causes(Inquiry(recording.manifest.spec, recording, Settings()).finish())
+    assert causes(Inquiry(recording.manifest.spec, recording, Settings()).finish()) == []
     script = [
-        ("promql", {"name": "pool_waiters", "query": "db_pool_waiters"}),
-        submit("cart", "Other", "metric", "pool_waiters", statement="Its connection pool is exhausted."),
+        ("promql", {"name": "pool_waiters", "query": "worker_pool_waiters"}),
+        submit("search", "Other", "metric", "pool_waiters"),
+        submit("cart", "Other", "metric", "pool_waiters", statement="Its worker pool is exhausted."),
     ]
     diagnosis = investigate(model, script, recording, always=False)
     assert [(cause.name, cause.proposed_by) for cause in diagnosis.causes] == [("cart", f"{model.protocol}:scripted")]
-    assert diagnosis.causes[0].checks[0].query == "db_pool_waiters"
-    assert diagnosis.work.model.queries == ["db_pool_waiters"]
+    assert diagnosis.causes[0].checks[0].query == "worker_pool_waiters"
+    assert diagnosis.work.model.queries == ["worker_pool_waiters"]
 
 
 @pytest.mark.parametrize("scenario", ["quietService", "paymentFailure", "blip"])

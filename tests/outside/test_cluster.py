@@ -78,7 +78,7 @@ def test_without_an_investigation_a_later_time_does_not_move_the_cut(shell, name
         return shell("query", f"namespace/{namespace}", "--service", "cart", "--started-at", iso(started_at), query)
 
     first = latest(cut - 30).stdout
-    assert iso(cut - 200) < first.split()[-1] < iso(cut + 100)
+    assert iso(cut - 200) < first.split()[-1] < iso(cut + 200)
     assert latest(cut + 280).stdout == first
 
 

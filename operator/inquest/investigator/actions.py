@@ -162,10 +162,10 @@ class Forecast(BaseModel):
 
 
 class Submit(Action):
-    """Name the root cause, with predictions about it for the verifier to test."""
+    """Give the root cause. statement is one plain sentence on what broke; name is the culprit, spelled exactly."""
 
     action = "submit"
-    statement: str = Field("", json_schema_extra={"maxLength": 240})
+    statement: str = Field("", json_schema_extra={"maxLength": 160})
     kind: Kind = Kind.SERVICE
     name: str = Field(min_length=1)
     fault: Fault
@@ -200,7 +200,7 @@ class Submit(Action):
 
 
 class Abstain(Action):
-    """Stop, if the evidence names no cause."""
+    """Give up, only if you have no suspect at all."""
 
     action = "abstain"
 

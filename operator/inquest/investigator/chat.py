@@ -18,7 +18,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 
 from inquest.investigator import schemas
-from inquest.investigator.actions import Action
 from inquest.investigator.ledger import Ledger
 from inquest.resource.diagnosis import ModelUse
 from inquest.settings.model import ModelSettings
@@ -77,7 +76,8 @@ def _connect(settings: ModelSettings) -> BaseChatModel:
         options["base_url"] = settings.base_url
         if f"{provider.upper()}_API_KEY" not in os.environ:
             options.setdefault("api_key", "unused")  # The clients insist on a key; a local server needs none.
-    chat: BaseChatModel = init_chat_model(model, model_provider=provider, **options | settings.options)
+    options.update(settings.options)
+    chat: BaseChatModel = init_chat_model(model, model_provider=provider, **options)
     return chat
 
 
@@ -92,18 +92,14 @@ class Chat:
     def ask(
         self,
         messages: Sequence[BaseMessage],
-        actions: Sequence[type[Action]],
         *,
-        as_json: bool,
+        tools: list[schemas.Schema],
+        schema: schemas.Schema | None,
         use: ModelUse,
         deadline: float,
     ) -> AIMessage:
-        tools = [] if as_json else schemas.tools(actions)
-        model = (
-            self._model.bind(response_format=schemas.response_format(actions))
-            if as_json
-            else self._model.bind_tools(tools)
-        )
+        """One reply, bound to the schema if there is one, and otherwise free to call the tools."""
+        model = self._model.bind(response_format=schema) if schema else self._model.bind_tools(tools)
         sent = size(messages) + tokens(json.dumps(tools))
         waits = list(RETRY_WAITS)
         while True:

@@ -112,9 +112,11 @@ def _serve() -> None:
     connection = _connect(*pickle.load(sys.stdin.buffer))
     _cap_memory()
     print("{}", flush=True)
-    while sys.stdin.buffer.peek(1):
+    while True:
         try:
             answer = _run(connection, *pickle.load(sys.stdin.buffer))
+        except EOFError:
+            return
         except MemoryError:
             answer = {"error": "The query needs too much memory."}
         except (duckdb.Error, ValueError, OverflowError, RecursionError) as error:

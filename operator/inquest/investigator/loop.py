@@ -1,7 +1,7 @@
 """The ReAct loop: ask the model, carry out what it asks for, and repeat until it submits or a limit is met.
 
 The program prescribes no step. It only narrows the choice to submitting or abstaining when there is room for one more
-request, or when the model goes round in circles. One-shot mode is the same loop with that narrow choice from the start.
+request, or when the model goes round in circles. One-shot mode is the same loop, in which the model can only submit.
 After a failed test the conversation goes on, so that what the model has learned is not paid for twice.
 """
 
@@ -9,7 +9,7 @@ import logging
 import time
 
 from inquest.analysis.brief import Brief
-from inquest.investigator import prompt
+from inquest.investigator import prompt, schemas
 from inquest.investigator.actions import (
     LOOKS,
     RESULT_CHARACTERS,
@@ -50,7 +50,7 @@ class Investigator:
         self.use = ModelUse(name=self._limits.name or "")
         self._oneshot = self._limits.mode == "oneshot"
         looks = [look for look in LOOKS if self._limits.runbooks or look is not ReadRunbook]
-        self._actions = ENDINGS if self._oneshot else (*looks, *ENDINGS)
+        self._actions = (Submit,) if self._oneshot else (*looks, *ENDINGS)
         self._transcript = Transcript(self._actions, as_json=self._limits.driver == "json")
         self._context, self._seconds = self._limits.context_tokens, self._limits.timeout
         self._promql: dict[str, str] = {}
@@ -93,9 +93,12 @@ class Investigator:
             if not self._oneshot and (wasted == MAX_WASTED - 1 or self._last_request(size(messages))):
                 actions = ENDINGS
                 messages = self._transcript.messages(incident, f"{note}\nNow submit or abstain.".strip(), room)
-            as_json = self._transcript.as_json
+            as_json, metrics = self._transcript.as_json, prompt.metric_names(bench.evidence)
+            tools, schema = (
+                ([], schemas.response_format(actions, metrics)) if as_json else (schemas.tools(actions), None)
+            )
             try:
-                reply = chat.ask(messages, actions, as_json=as_json, use=self.use, deadline=self._deadline)
+                reply = chat.ask(messages, tools=tools, schema=schema, use=self.use, deadline=self._deadline)
             except TooLong:
                 self._context = min(self._context // 2, size(messages) + self._limits.reply_tokens)
                 continue

@@ -46,7 +46,7 @@ def describe(brief: Brief, *, characters: int = INCIDENT_CHARACTERS, tables: boo
     sections = [
         ("Not visible", [gap.message for gap in evidence.gaps if not gap.unset], 0.1),
         ("The rules suspect (advice, may be wrong)", [_blame(lead) for lead in brief.leads[:3] if leads], 0.2),
-        ("Metric names", _wrap(_distinct(evidence, "metrics", "metric")), 0.15),
+        ("Metric names", _wrap(metric_names(evidence)), 0.15),
         ("Calls", _calls(brief), 0.35),
         ("Changes since the onset", brief.observations or ["none found"], 1.0),
     ]
@@ -79,9 +79,9 @@ def _shapes(evidence: Evidence) -> list[str]:
     return lines
 
 
-def _distinct(evidence: Evidence, table: str, column: str) -> list[str]:
+def metric_names(evidence: Evidence) -> list[str]:
     """The commonest first."""
-    counts = pc.value_counts(getattr(evidence, table)[column].drop_null())
+    counts = pc.value_counts(evidence.metrics["metric"].drop_null())
     order = pc.array_sort_indices(counts.field("counts"), order="descending")
     return list(counts.field("values").take(order[:200]).to_pylist())
 

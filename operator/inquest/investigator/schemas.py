@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from inquest.investigator.actions import Action
+from inquest.resource.hypothesis import Signal
 
 Schema = dict[str, Any]
 
 _KEPT = ("type", "enum", "maxItems")
 """What every provider accepts. The other bounds are checked on arrival."""
+BOUND_PREDICTIONS = 2
+"""A small model repeats itself until the schema stops it, and every prediction must hold."""
+MAX_CHOICES = 100
+"""Providers limit the values of an enum."""
 
 
 def parameters(action: type[Action], *, strict: bool = False) -> Schema:
@@ -43,14 +48,30 @@ def tools(actions: Sequence[type[Action]]) -> list[Schema]:
     ]
 
 
-def response_format(actions: Sequence[type[Action]]) -> Schema:
+def response_format(actions: Sequence[type[Action]], metrics: Sequence[str]) -> Schema:
     """`{"call": {"action": "sql", "query": ...}}`. OpenAI allows a choice only below the root."""
-    choices = [
-        _exactly({"action": {"type": "string", "enum": [a.action]}} | parameters(a, strict=True)["properties"])
-        for a in actions
-    ]
+    choices = [_exactly({"action": _one_of([a.action])} | parameters(a, strict=True)["properties"]) for a in actions]
+    for choice in choices:
+        if predictions := choice["properties"].get("predictions"):
+            predictions |= {
+                "items": _guided(predictions["items"]["properties"], metrics),
+                "maxItems": BOUND_PREDICTIONS,
+            }
     schema = _exactly({"call": {"anyOf": choices}})
     return {"type": "json_schema", "json_schema": {"name": "call", "strict": True, "schema": schema}}
+
+
+def _guided(fields: Schema, metrics: Sequence[str]) -> Schema:
+    """A prediction whose metric is one of those in the table. Left free, a small model writes a sentence there."""
+    if not 0 < len(metrics) <= MAX_CHOICES:
+        return _exactly(fields)
+    others = [signal for signal in fields["signal"]["enum"] if signal != Signal.METRIC]
+    metric = {"signal": _one_of([Signal.METRIC]), "detail": _one_of(metrics)}
+    return {"anyOf": [_exactly(fields | metric), _exactly(fields | {"signal": _one_of(others)})]}
+
+
+def _one_of(values: Sequence[str]) -> Schema:
+    return {"type": "string", "enum": list(values)}
 
 
 def _exactly(fields: Schema) -> Schema:

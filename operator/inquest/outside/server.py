@@ -31,7 +31,8 @@ class Verify(Submit):
 
 
 def create_server(incident: Incident) -> Server[Any]:
-    actions = {action.action: action for action in (Briefing, *LOOKS, Verify)}
+    served: tuple[type[Action], ...] = (Briefing, *LOOKS, Verify)
+    actions = {action.action: action for action in served}
     one_at_a_time = anyio.Lock()
 
     def carry_out(name: str, arguments: object) -> str:
