@@ -62,8 +62,8 @@ def subject(
             raise InquestError(f"{target} is no folder or file, nor an Investigation in {namespace}: {error}") from None
         if recording:
             return investigation, _recorded(investigation, recording, settings)
-        cut = investigation.status.work.cut
-        return investigation, _measured(investigation, backends.source(namespace, cut and cut.timestamp()), settings)
+        around = cut.timestamp() if (cut := investigation.status.work.cut) else None
+        return investigation, _measured(investigation, backends.source(namespace, around), settings)
 
 
 def _finished(document: Any, target: str) -> Investigation:

@@ -65,7 +65,7 @@ class Recording:
     def save(self, folder: Path) -> None:
         """Write the recording into a folder that holds none yet."""
         covered = {each.table for each in self.evidence.coverage}
-        tables = {name: rows for name in TABLES if len(rows := self.evidence.table(name)) or name in covered}
+        tables = {str(name): rows for name in TABLES if len(rows := self.evidence.table(name)) or name in covered}
         manifest = self.manifest.model_copy(update={"coverage": list(self.evidence.coverage), "gaps": self._gaps})
         disk.write(folder, manifest, {**tables, **self._asides})
 
@@ -132,7 +132,7 @@ class Recorder:
         evidence = self._source.read(window, tables, focus)
         for table in {*tables, "calls"} - {"objects"}:
             narrowed = frozenset(focus) if focus is not None and table in ("spans", "logs") else None
-            self._reads.append(Read.of(evidence, table, window, narrowed))  # type: ignore[arg-type]
+            self._reads.append(Read.of(evidence, table, window, narrowed))
         return evidence
 
     def history(self, window: Window) -> Evidence:
