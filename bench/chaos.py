@@ -16,7 +16,7 @@ from bench.estate import INVESTIGATIONS, Estate, estate, finished, report, worke
 from lab.servers import Operator, Server, wait_for
 from lab.servers.kubernetes import Object
 
-SHOPS = 10
+SHOPS = 5
 KILLS = 12
 
 

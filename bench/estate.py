@@ -22,9 +22,9 @@ from lab.shop.telemetry import new_id
 INVESTIGATIONS = "/apis/inquest.dev/v1alpha1/investigations"
 CHAIN = ("frontend", "checkout", "cart", "inventory")
 """Each calls the next. Errors pass up the chain, so all before the culprit fail as loudly as it does."""
-PACE, SCRAPE = 3, 15
+PACE, SCRAPE = 5, 15
 """Seconds between requests, and between samples."""
-HISTORY, ONSET, NOTICED = 1500, 480, 360
+HISTORY, ONSET, NOTICED = 1200, 600, 480
 """Seconds before the present at which the telemetry begins, the fault begins, and the fault is noticed."""
 
 

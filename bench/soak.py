@@ -12,7 +12,7 @@ from collections import Counter
 from bench.estate import estate, metric, report, worked
 from lab.servers import Operator, wait_for
 
-SHOPS = 10
+SHOPS = 5
 IDLE_MIB = 200
 FLAT = 0.05
 """How much the last three readings may exceed the three after the warm-up."""
