@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.forecast import median
-from inquest.analysis.triage.clues import Clue, Clues, Lead, Scene, delay, weight
+from inquest.analysis.triage.clues import Clue, Clues, Lead, Scene, delay, striking, weight
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind
 
@@ -27,7 +27,7 @@ def slow_links(scene: Scene, clues: dict[str, Clues]) -> Iterator[Lead]:
         callers = [name for name in graph.callers(callee) if name in waits]
         slowest = max(shift.change for name in callers for shift in waits[name])
         others = {other for name in callers for other in graph.callees(name)} - waits.keys()
-        if any(delay(clues.get(other, {})) >= slowest / 3 for other in others):
+        if any(delay(theirs := clues.get(other, {})) >= slowest / 3 or striking(theirs) for other in others):
             continue
         tails = {
             name: _slow_share(name, scene)
