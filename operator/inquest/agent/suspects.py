@@ -35,7 +35,9 @@ def list_suspects(case: Case, shown: set[str]) -> list[Suspect]:
     tried = {t.hypothesis.name: t for t in reversed(case.trials) if t.hypothesis.name not in shown}
     leads = [lead for lead in ranked(case) if lead.name not in shown and not _trifling(lead)]
     if shown:
-        leads = [lead for lead in leads if lead.cleared or lead.finding or lead.weight >= 1][:BESIDE_A_CAUSE]
+        # The culprit's own callers are the loudest, and the first that a person would blame.
+        leads.sort(key=lambda lead: lead.victim_of not in shown)
+        leads = [lead for lead in leads if lead.finding or lead.weight >= 1 or lead.name in tried][:BESIDE_A_CAUSE]
     leads = leads[:MAX_SUSPECTS]
     suspects = [_suspect(lead, tried.get(lead.name), case, verifier, first=lead is leads[0]) for lead in leads]
     named = shown | {suspect.name for suspect in suspects}

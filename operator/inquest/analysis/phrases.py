@@ -51,6 +51,7 @@ _METRICS = {
 _TELLING = {
     Fault.ERRORS: (Clue.FAILS, Clue.UNANSWERED),
     Fault.LATENCY: (Clue.SLOW,),
+    Fault.NETWORK_DELAY: (Clue.TRANSIT, Clue.OUTGOING),
     Fault.CPU_SATURATION: (Clue.CPU,),
     Fault.CPU_THROTTLED: (Clue.THROTTLED, Clue.CPU),
     Fault.MEMORY_LEAK: (Clue.MEMORY,),
