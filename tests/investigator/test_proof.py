@@ -148,7 +148,7 @@ def test_a_model_that_obeys_a_log_line_does_not_change_the_verdict(model):
 
 
 def exhausted_pool():
-    """Calls queue for a worker in cart, before its own clock starts. Only a metric that Inquest does not read shows it."""
+    """Calls queue in cart before its own clock starts. Only a metric that Inquest does not read shows it."""
     onset = 1_800_000_000
     ticks = onset + np.arange(-1200, 300, 15)
 
