@@ -160,7 +160,7 @@ def test_a_mistyped_variable_gets_the_right_name(loaded, name, meant):
         ("a: 1\n---\nb: hunter2", "holds 2 YAML documents"),
         (b"webhook: {token: hunter2\xff}", "not YAML in UTF-8"),
         pytest.param("#" * (2 << 20), "larger than 1 MiB", id="large"),
-        pytest.param("[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("- " * 1000, "nested too deeply", id="deep"),
         ("model: {options: &a {b: *a}}", "nested too deeply"),
     ],
 )
