@@ -1,9 +1,13 @@
 """Each fault that telemetry shows is found, placed and named."""
 
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from lab.simulator import SCENARIOS, simulate
-from tests.agent.sketch import SERVICES, Trouble, causes, diagnose, inquire
+from tests.agent.sketch import SERVICES, Trouble, causes, diagnose, inquire, record
 
 REFUSED = "dial tcp {}:8080: connect: connection refused"
 NO_HOST = "dial tcp: lookup {} on 10.96.0.10:53: no such host"
@@ -54,6 +58,30 @@ def test_without_spans_more_traffic_for_each_request_means_a_slow_network():
 def test_without_a_call_graph_the_status_says_so():
     diagnosis = diagnose({"stock": Trouble(slow=0.2, gauges={"cpu": 0.9})}, ["metrics"])
     assert "no call graph" in diagnosis.causes[0].chain
+
+
+@pytest.mark.parametrize("damage", ["lost", "sent twice", "no parents", "no kinds"])
+def test_damaged_spans_do_not_blame_the_callers_too(damage):
+    recording = record({"stock": Trouble(fails=1.0)})
+    spans = recording.evidence.spans
+    some = pa.array([number % 7 == 0 for number in range(len(spans))])
+    column = {"no parents": "parent_id", "no kinds": "kind"}.get(damage)
+    if column:
+        spans = spans.set_column(spans.column_names.index(column), column, pa.nulls(len(spans), pa.string()))
+    else:
+        spans = spans.filter(pc.invert(some)) if damage == "lost" else pa.concat_tables([spans, spans.filter(some)])
+    recording.evidence = replace(recording.evidence, spans=spans)
+    assert {name for name, _ in causes(inquire(recording).finish())} == {"stock"}
+
+
+@pytest.mark.parametrize("gauges", [{"cpu": 0.13}, {"memory": 2.2e8}])
+def test_a_step_in_cpu_or_memory_that_nobody_feels_is_no_cause(gauges):
+    assert not diagnose({"stock": Trouble(gauges=gauges)}).causes
+
+
+@pytest.mark.parametrize("asked_about", ["web", "stock", None])
+def test_with_no_call_graph_the_callers_of_a_slow_service_are_not_blamed(asked_about):
+    assert causes(diagnose({"stock": Trouble(slow=0.3)}, ["metrics"], service=asked_about)) == {("stock", "Latency")}
 
 
 def test_the_onset_is_found_when_none_is_given():

@@ -201,7 +201,10 @@ class Comparison:
         # A rate of zero beside a value means that the rate counts only some requests, such as those that succeed.
         rate = np.interp(samples.time, requests.time, requests.value)
         rate[rate <= 0] = requests.value.max() or math.inf
-        return float((share * rate).sum()) * step + 0.5
+        behind = float((share * rate).sum()) * step + 0.5
+        # However few requests there are, each window that does not overlap the others took one.
+        windows = len(samples) * step / max(self.present.lookback(key.detail), step, 30.0)
+        return behind if family == "errors" else max(behind, windows)
 
     def _count(self, key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift | None:
         """Lines are set against time and the request rate; capped logs, against the service's other lines."""

@@ -36,6 +36,11 @@ class Episode:
     """If most of the harm was done in its first half, the time by which half of it was done."""
 
 
+def is_harm(key: Key) -> bool:
+    """Whether users feel it."""
+    return key.detail == "error_lines" or th.gauge(key.detail).family in ("errors", "latency")
+
+
 def symptoms(measures: Measures, service: str | None) -> list[tuple[Key, Series]]:
     """The series in which people notice trouble: of one service, or of all."""
     found = [
@@ -43,7 +48,7 @@ def symptoms(measures: Measures, service: str | None) -> list[tuple[Key, Series]
         for key, series in measures.metrics.series.items()
         if service in (None, key.subject) and th.gauge(key.detail).family in _SYMPTOMS and "p99" not in key.detail
     ]
-    if any(th.gauge(key.detail).family in ("errors", "latency") for key, _ in found):
+    if any(is_harm(key) for key, _ in found):
         return found
     return found + (list(_from_spans(measures, service)) or list(_from_logs(measures, service)))
 

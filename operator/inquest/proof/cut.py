@@ -10,7 +10,7 @@ import numpy as np
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.cluster import Cluster
-from inquest.analysis.episodes import COARSE, Episode, around, episodes, symptoms
+from inquest.analysis.episodes import COARSE, Episode, around, episodes, is_harm, symptoms
 from inquest.analysis.forecast import band, median
 from inquest.analysis.measures import Measures
 from inquest.evidence.source import Source
@@ -55,7 +55,7 @@ def place(
     if (step := measures.metrics.step) * th.BASELINE_SAMPLES > 2 * th.LOOKBACK:
         window = Window(noticed - step * (th.BASELINE_SAMPLES + 4), window.end)
         measures = Measures(metrics := source.read(window, ["metrics"]), cluster)
-    if not any(th.gauge(key.detail).family in ("errors", "latency") for key in measures.metrics.series):
+    if not any(map(is_harm, measures.metrics.series)):
         # The last lines of some logs, saved beside one snapshot with no time of notice, are no time series.
         raw = source.read(window, ["spans", "logs"] if source.live or stated else ["spans"], service and [service])
         measures = Measures(metrics + raw, cluster)
@@ -65,7 +65,9 @@ def place(
     episode = None
     # Among many coarse series one is always out of its band, so a stated time of notice is the better guide there.
     for subject in dict.fromkeys([service, service if stated and step >= COARSE else None]):
-        found = episodes(symptoms(measures, subject), noticed, measures)
+        # Another service's CPU or memory is a suspect's value and no symptom.
+        series = [(key, one) for key, one in symptoms(measures, subject) if subject == service or is_harm(key)]
+        found = episodes(series, noticed, measures)
         if lately:
             # One service's present trouble is what is asked about. Among all, something slight is always going on.
             slack = LATELY if subject or not service else max(th.MIN_SEEN, step)
@@ -82,6 +84,8 @@ def place(
         time = stored
     elif step >= COARSE:
         time = _between_samples(measures, source, noticed, step)
+        if episode and episode.window.seconds > 2.5 * step:
+            time = min(time, episode.window.end - step / 2)
     else:
         time = _inside(episode, noticed, horizon, step, lately=lately)
     time = float(np.ceil(min(time, now)))

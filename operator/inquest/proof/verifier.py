@@ -20,8 +20,8 @@ from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
 from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather
 from inquest.analysis.triage.naming import name_fault
-from inquest.analysis.triage.standing import only_metrics
 from inquest.analysis.triage.state import HARMFUL
+from inquest.analysis.triage.weighing import only_metrics
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Window
 from inquest.faults import Fault
@@ -234,7 +234,9 @@ class Verifier:
         across = Comparison(past.past, past.baseline, self.held.measures, past.ramps)
         keys = [key for key in self.held.measures.metrics.series if key.subject == lead.name]
         late = (across.first(key, True, looks_back(self.held.window), th.detection(1)) for key in keys)
-        clues = gather(shift for shift in late if shift and shift.holds).get(lead.name, {})
+        clues = gather(shift for shift in late if shift and shift.holds and shift.hits >= 0.7 * shift.total).get(
+            lead.name, {}
+        )
         if (earlier := self._earlier.get(lead.name)) and not earlier.cleared:
             clues = earlier.clues | clues
         if best(lead.clues, *LAGGING, *RESOURCES):

@@ -11,10 +11,11 @@ from inquest.analysis.measures.logs import Logs
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.paths import steps
 from inquest.analysis.measures.series import EMPTY, Key, Series, identify
-from inquest.analysis.measures.traces import Traces
+from inquest.analysis.measures.traces import Traces, distinct
 from inquest.evidence.tables import Coverage, Evidence, Table, Window
 from inquest.resource.hypothesis import Signal
 
+_RATE_STEP = 10.0
 SERVER_ERROR = "server error"
 """The detail of complaints about a callee that did answer."""
 
@@ -31,6 +32,7 @@ class Measures:
             else table
             for table in (evidence.spans, evidence.logs)
         )
+        spans = distinct(spans)
         span_traces, line_traces = identify(spans["trace_id"], lines["trace_id"])
         self.metrics = Metrics(evidence.metrics)
         self.logs = Logs(lines, line_traces)
@@ -56,6 +58,7 @@ class Measures:
         self._examples: dict[Key, str] = {}
         self._add_complaints(cluster)
         self._add_silences(like or self)
+        self._add_span_rates(like or self)
 
     def get(self, key: Key) -> Series:
         return self.series.get(key, EMPTY)
@@ -131,3 +134,14 @@ class Measures:
             missing = ticks[ticks > series.time[-1] + 1.5 * self.metrics.step] if len(series) else ticks
             if len(missing):
                 self.series[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))
+
+    def _add_span_rates(self, known: "Measures") -> None:
+        """Where no metric counts requests, spans do, unless they are a sample."""
+        traces = self.traces
+        if not len(traces.time) or len(known.metrics.ticks("requests")):
+            return
+        ticks = np.arange(traces.time.min(), traces.time.max(), _RATE_STEP)
+        for name in known.traces.instrumented if len(ticks) > 1 else ():
+            if not self.sampled("spans", name):
+                counts, _ = np.histogram(self.get(Key(Signal.OWN_TIME, name)).time, ticks)
+                self.series[Key(Signal.METRIC, name, "requests")] = Series(ticks[1:], counts / _RATE_STEP)

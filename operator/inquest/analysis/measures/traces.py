@@ -17,12 +17,27 @@ OUTGOING = "outgoing"
 """The detail of the transit time of a service's own calls, as opposed to calls to it."""
 
 
+def distinct(table: pa.Table) -> pa.Table:
+    """Without the spans that an exporter sent twice. A copy has no children, and would look like a failed call."""
+    [span] = identify(table["span_id"])
+    if np.bincount(span[span >= 0]).max(initial=0) <= 1:
+        return table
+    keys = np.stack([span, *identify(table["trace_id"]), encode(table["service"])[0], encode(table["kind"])[0]])
+    keys[0, span < 0] = -1 - np.arange(np.count_nonzero(span < 0))
+    order = np.lexsort(keys)
+    return table.take(np.sort(order[np.diff(keys[:, order], prepend=-len(span) - 2).any(axis=0)]))
+
+
+def _either(first: Ints, second: Ints) -> Ints:
+    return np.where(first >= 0, first, second)
+
+
 class Traces:
     def __init__(self, table: pa.Table, trace: Ints, resolve: Callable[[str], str]) -> None:
         """`table` has a time and a service in every row, and `trace` numbers its trace identifiers."""
         self.trace = trace
         self.time = seconds(table["time"])
-        self.duration: Floats = table["duration"].fill_null(0.0).to_numpy()
+        self.duration: Floats = np.nan_to_num(table["duration"].fill_null(0.0).to_numpy(), posinf=0.0)
         self.error: Mask = table["error"].fill_null(False).to_numpy(zero_copy_only=False)
         self.service, self.names = encode(table["service"])
         self.instrumented = frozenset(self.names)
@@ -35,7 +50,13 @@ class Traces:
 
         span, parent_span = identify(table["span_id"], table["parent_id"])
         width = max(span.max(initial=0), parent_span.max(initial=0)) + 2
-        parent = np.where(parent_span < 0, -1, find(trace * width + span, trace * width + parent_span))
+        # In Zipkin's model a server span shares the identifier of its client span, and its children mean the server.
+        client = is_kind("client")
+        known = (trace * width + span) * 2 + client
+        twin = np.where(is_kind("server") & (span >= 0), find(known, known + 1), -1)
+        wanted = (trace * width + parent_span) * 2
+        parent = np.where(parent_span < 0, -1, _either(find(known, wanted), find(known, wanted + 1)))
+        parent = _either(twin, parent)
         child = np.flatnonzero(parent >= 0)
         above = parent[child]
         children = np.bincount(above, minlength=len(span))
@@ -44,9 +65,12 @@ class Traces:
         remote[above[crosses]] = child[crosses]
 
         self.answered: Mask = (remote >= 0) & (is_kind("client", "producer") | (is_kind("") & (children == 1)))
-        self.unanswered: Mask = is_kind("client", "producer") & (children == 0)
+        addressed = pc.not_equal(table["peer"], "").fill_null(False).to_numpy(zero_copy_only=False)
+        self.unanswered: Mask = (is_kind("client", "producer") | (is_kind("") & addressed)) & (children == 0)
         self.entry: Mask = (parent < 0) | (self.service != self.service[parent])
         """The span with which a request enters its service."""
+        self.linked = bool(crosses.any())
+        """Whether any span is known to be another service's child. If none is, a failure cannot be traced."""
         self.callee = self._callees(table["peer"], remote, resolve)
         """For a call, the index of its peer in `names`; otherwise -1."""
         self.unanswered &= self.callee >= 0

@@ -38,6 +38,8 @@ class Inheritance:
         shift = mine[clue][0]
         if self._down.get(subject, subject) != subject:
             return self._down[subject]
+        if clue in (Clue.FAILS, Clue.UNANSWERED) and not self._scene.comparison.past.traces.linked:
+            return self._below(subject, self._fails)
         match clue:
             case Clue.ERRORS:
                 return None if self._owns(subject, Clue.FAILS) else self._failing_below(subject)
@@ -46,11 +48,13 @@ class Inheritance:
                     return None
                 return self._lagging_below(subject, shift) or self._slow_sender(subject)
             case Clue.FAILS:
-                return self._untraced_callee(subject, FAILING) or self._below(subject, self._times_out)
+                silent = self._silent_callee(subject, unseen=True)
+                return self._untraced_callee(subject, FAILING) or silent or self._below(subject, self._times_out)
             case Clue.SLOW:
                 # Asynchronous code hangs its calls under other spans, so that waiting for them looks like own time.
                 awaited = self._below(subject, lambda name: delay(self._of(name)) >= shift.change / 3 >= th.NOTICEABLE)
-                return awaited or self._untraced_callee(subject, (*FAILING, *LAGGING))
+                untraced = self._untraced_callee(subject, (*FAILING, *LAGGING))
+                return awaited or untraced or self._silent_callee(subject, unseen=True)
             case Clue.TRANSIT:
                 return self._struggling_caller(shift)
             case Clue.UNANSWERED | Clue.COMPLAINED_OF:
@@ -111,17 +115,21 @@ class Inheritance:
 
     def _failing_below(self, subject: str) -> str | None:
         found = self._below(subject, self._fails) or self._below(subject, self._times_out)
-        if found or Clue.ERRORS not in self._of(subject):
+        if found or not best(self._of(subject), Clue.ERRORS, Clue.FAILS):
             return found
         return self._silent_callee(subject) or self._striking_callee(subject)
 
-    def _silent_callee(self, subject: str) -> str | None:
-        """Failing fast also starves the callees that come later in a request, so failures of its own clear them."""
+    def _silent_callee(self, subject: str, *, unseen: bool = False) -> str | None:
+        """A callee that went quiet, unless the caller's own new errors say that it fails before it gets to call.
+
+        With `unseen`, only one to which calls make no span, so that a failed call would look like the caller's own.
+        """
         mine = self._of(subject)
         silent = [name for name in self._graph.callees(subject) if Clue.QUIET in self._of(name)]
+        if unseen or Clue.FAILS in mine:
+            silent = [name for name in silent if not self._scene.reports(Signal.UNANSWERED, name)]
         lines = [shift.key.detail for shift in mine.get(Clue.LOUD, ())]
-        named = [name for name in silent if any(name in line for line in lines)]
-        return next(iter(named or ([] if lines or Clue.FAILS in mine else silent)), None)
+        return next((name for name in silent if not lines or any(name in line for line in lines)), None)
 
     def _striking_callee(self, subject: str) -> str | None:
         """An unfamiliar sign explains a caller only if nothing tells that the caller's trouble is its own."""
@@ -204,7 +212,11 @@ class Inheritance:
             return None
         callers = self._graph.callers(subject) if self._scene.mapped else [self._scene.symptom or subject]
         for caller in callers:
-            if Clue.QUIET not in self._of(caller) and caller not in self._down and Clue.ERRORS in self._of(caller):
+            if (
+                Clue.QUIET not in self._of(caller)
+                and caller not in self._down
+                and best(self._of(caller), Clue.ERRORS, Clue.FAILS)
+            ):
                 blamed = self._failing_below(caller) if self._scene.mapped else subject
                 if blamed == subject or (blamed and not self._fails(blamed) and Clue.QUIET in self._of(blamed)):
                     return None

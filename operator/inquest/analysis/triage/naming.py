@@ -59,11 +59,13 @@ def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
 def _resource(name: str, clues: Clues, scene: Scene) -> Fault | None:
     cpu, memory = best(clues, Clue.CPU, Clue.THROTTLED), best(clues, Clue.MEMORY)
     # Filling memory burns CPU, while burning CPU takes little memory.
-    if memory and (not cpu or memory.strength >= min(cpu.strength, 1.0)):
+    if memory and (not cpu or memory.strength >= min(cpu.strength, 1.0) or memory.change >= 200 * th.MIB):
         return Fault.MEMORY_LEAK if (scene.factor(name, "memory") or 2.0) > 1.1 else None
-    if cpu:
+    # A little more CPU does not explain a long delay: waiting and retrying cost that much.
+    if cpu and (cpu.key.detail != "cpu" or cpu.strength >= 1.5 or delay(clues) < th.NOTICEABLE):
         used, share = scene.factor(name, "cpu"), scene.factor(name, "cpu_of_limit")
-        limit_fell = used is not None and (used < th.gauge("cpu").ratio ** 0.5 or (share or 0) > 2 * used)
+        limited = share is not None or Clue.THROTTLED in clues
+        limit_fell = limited and used is not None and (used < th.gauge("cpu").ratio ** 0.5 or (share or 0) > 2 * used)
         return Fault.CPU_THROTTLED if limit_fell else Fault.CPU_SATURATION
     return Fault.CPU_SATURATION if computes(name, clues, scene) else None
 

@@ -50,7 +50,9 @@ def _untimely(finding: Finding, scene: Scene) -> str:
         return ""
     if _felt(finding, scene) and not _felt(finding, scene, before=scene.onset_seen):
         return ""
-    if not scene.onset_seen and (scene.symptom is None or _felt(finding, scene)):
+    past = scene.comparison.past
+    unmeasured = scene.symptom is None and not past.metrics.series and not len(past.traces.time)
+    if not scene.onset_seen and (unmeasured or _felt(finding, scene)):
         return ""
     return f"it has been so since {iso(finding.since)}, long before the onset"
 
