@@ -24,8 +24,8 @@ from inquest.resource.hypothesis import Signal
 
 MISMATCH = 0.5
 """What is left of a lead's weight when its trouble does not show on the way to the symptom."""
-_PRESUMED_CALLER = 0.95
-"""The same for the service that was asked about, when no call graph says whether it is the culprit or a caller."""
+_PRESUMED_CALLER = 0.6
+"""The same for the service that was asked about, when there is no call graph and it looks like a caller."""
 
 
 def misfit(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> str:
@@ -52,7 +52,8 @@ def reach(lead: Lead, scene: Scene, clues: dict[str, Clues]) -> float:
     """A factor for leads known by errors and latency metrics alone: how much of the trouble they account for."""
     own = best(lead.clues, Clue.FAILS, Clue.SLOW, Clue.UNANSWERED, Clue.TRANSIT) or lasting_resource(lead, scene)
     if not scene.mapped and not own and delay(lead.clues, Clue.LATENCY) >= th.NOTICEABLE:
-        return _slowdown(lead.name, scene) * (_PRESUMED_CALLER if lead.name == scene.symptom else 1.0) / lead.weight
+        calls = lead.name == scene.symptom and any(_could_call(lead.name, name, scene, clues) for name in clues)
+        return _slowdown(lead.name, scene) * (_PRESUMED_CALLER if calls else 1.0) / lead.weight
     shift = best(lead.clues, Clue.ERRORS, Clue.LATENCY)
     if shift is None or not only_metrics(lead):
         return 1.0
@@ -102,6 +103,14 @@ def only_metrics(lead: Lead) -> bool:
         and lead.shifts[0] is best(lead.clues, Clue.ERRORS, Clue.LATENCY)
         and not best(lead.clues, Clue.FAILS, Clue.SLOW, *RESOURCES)
     )
+
+
+def _could_call(caller: str, callee: str, scene: Scene, clues: dict[str, Clues]) -> bool:
+    """Whether the other service lags too, and is usually the faster of the two and not far busier."""
+    if callee == caller or (lag := best(clues[callee], Clue.LATENCY)) is None or lag.change < th.NOTICEABLE:
+        return False
+    mine, theirs = (scene.level(name, "requests", usual=True) for name in (caller, callee))
+    return scene.level(caller, lag.key.detail, usual=True) > lag.usual and mine >= theirs / 2
 
 
 def lasting_resource(lead: Lead, scene: Scene) -> Shift | None:
