@@ -14,8 +14,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/python -m lab.demo
 
+# The end-to-end tests time real shops, so they get the machine to themselves.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/e2e
+	$(BIN)/pytest tests/e2e
 
 lint: install
 	$(BIN)/ruff check .
