@@ -14,13 +14,13 @@ from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.spec import Spec
 from inquest.runbooks import Library
 from inquest.settings import Settings
-from inquest.sources.kubernetes import _configure
+from inquest.sources.kubernetes import configure
 from inquest.sources.live import Backends
 
 
 def run(settings: Settings, *, context: str | None = None) -> None:
     """Serve until SIGTERM or SIGINT."""
-    cluster, own_namespace = _configure(context)
+    cluster, own_namespace = configure(context)
     ledger = LeaseLedger(own_namespace, context=context)
     Library(settings.runbooks)  # a page that cannot be read stops the start, and not every run
     graph()

@@ -33,7 +33,7 @@ class Listing(NamedTuple):
 class Kubernetes:
     def __init__(self, settings: KubernetesSettings, context: str | None) -> None:
         self._settings = settings
-        self._configuration, self.default_namespace = _configure(context)
+        self._configuration, self.default_namespace = configure(context)
         host, mend = self._configuration.host, "Check the kubeconfig or the ServiceAccount."
         self.api = Client("Kubernetes", host, settings, self._access, mend)
         # Logs come from the kubelets. One that hangs must not make the API server count as down.
@@ -124,7 +124,7 @@ def _prepare(kind: Kind, items: list[Object], redactor: ObjectRedactor) -> pa.Ta
     return _pack(objects)
 
 
-def _configure(context: str | None) -> tuple[Any, str]:
+def configure(context: str | None) -> tuple[Any, str]:
     """As kubectl does: the kubeconfig if there is one, or else the pod's ServiceAccount."""
     import kubernetes
 
