@@ -15,6 +15,7 @@ from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.ramps import ramps
 from inquest.analysis.triage import triage as rank
 from inquest.analysis.triage.clues import Scene, beginnings
+from inquest.analysis.triage.state import asked_about
 from inquest.evidence.source import Past
 from inquest.evidence.tables import Window, iso
 from inquest.proof.cut import place
@@ -118,7 +119,7 @@ def _assess(case: Case) -> None:
         onset_seen=case.onset_seen,
         cut=incident.end,
         state_read=cluster.taken or incident.end,
-        findings=cluster.findings(measures.evidence) if known is None else known,
+        findings=asked_about(cluster.findings(measures.evidence), case.spec) if known is None else known,
         changes=cluster.changes(),
         nodes=cluster.nodes,
     )

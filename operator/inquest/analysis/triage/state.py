@@ -1,12 +1,16 @@
 """Findings in Kubernetes' state as leads. State is read now, so each must be dated against the incident."""
 
+import re
+from dataclasses import replace
+
 from inquest.analysis import thresholds as th
 from inquest.analysis.findings import Finding
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage.clues import FAILING, Clue, Clues, Lead, Scene, best
 from inquest.evidence.tables import iso
 from inquest.faults import Fault
-from inquest.resource.hypothesis import Signal
+from inquest.resource.hypothesis import Kind, Signal
+from inquest.resource.spec import Spec
 
 HARMFUL = 0.5
 """The weight from which a finding is more than an oddity."""
@@ -15,6 +19,16 @@ _PLAUSIBLE = 0.4
 _MECHANISM = 100.0
 """A mechanism that is seen outranks any inference from telemetry."""
 _FOLLOWS_DEPENDENCIES = {Fault.CRASH_LOOP, Fault.READINESS_PROBE_FAILING, Fault.LIVENESS_PROBE_FAILING}
+
+
+def asked_about(findings: list[Finding], spec: Spec) -> list[Finding]:
+    """A sick node that hosts nothing of this namespace is an oddity, unless the symptom is about that node."""
+    words = {spec.service, *re.findall(r"[\w.-]*\w", spec.symptom or "")}
+    named = [f for f in findings if f.kind is Kind.NODE and f.name in words and f.weight < HARMFUL and not f.victims]
+    return [
+        *(replace(f, weight=HARMFUL, victims=frozenset({f.name})) for f in named),
+        *(f for f in findings if f not in named),
+    ]
 
 
 def state_leads(scene: Scene, clues: dict[str, Clues]) -> list[Lead]:
