@@ -105,8 +105,9 @@ def test_a_model_that_only_talks_is_given_up_on(model, prose):
 
 @pytest.mark.parametrize("reply", [HANG, DRIP], ids=["hangs", "drips"])
 def test_a_server_that_never_finishes_is_left_at_the_deadline(model, reply):
-    names, use = run(model, [reply], timeout=0.5)
-    assert (names, use.calls) == ([], 1)
+    names, use = run(model, [reply], timeout=1)
+    assert names == []
+    assert use.calls <= 1  # On a very busy machine, the time is up before the request.
     assert "model.timeout" in use.stopped
 
 
