@@ -13,7 +13,6 @@ from typing import Any, Protocol
 
 from inquest.errors import SourceError
 from inquest.investigator.state import state_file
-from inquest.investigator.writing import write
 from inquest.settings.sources import KubernetesSettings
 from inquest.sources.http import Client, Refusal
 from inquest.sources.kubernetes import Kubernetes
@@ -60,7 +59,7 @@ class LeaseLedger:
                 annotations = lease["metadata"].setdefault("annotations", {})
                 if tally := _added(annotations.get(ANNOTATION, ""), tokens, limit):
                     annotations[ANNOTATION] = tally
-                    write(self._api, "PUT", f"{self._leases}/{LEASE}", lease)
+                    self._api.write("PUT", f"{self._leases}/{LEASE}", lease)
                 return tally is not None
             except Refusal as refusal:
                 if refusal.status != 409:
@@ -74,4 +73,4 @@ class LeaseLedger:
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
-        return write(self._api, "POST", self._leases, {"metadata": {"name": LEASE}})
+        return self._api.write("POST", self._leases, {"metadata": {"name": LEASE}})

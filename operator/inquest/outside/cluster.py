@@ -6,7 +6,6 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from inquest.errors import InquestError
-from inquest.investigator.writing import write
 from inquest.outside.account import Note, Notebook
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import Work
@@ -58,7 +57,7 @@ class StatusAccount:
                 "status": {"work": Work(cut=work.cut, tests=work.tests).wire()},
             }
             try:
-                write(self._api, "PATCH", f"{self._path}/status", patch)
+                self._api.write("PATCH", f"{self._path}/status", patch)
             except Refusal as refusal:
                 if refusal.status != 409:
                     raise

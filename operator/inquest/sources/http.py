@@ -85,6 +85,17 @@ class Client:
         with self.parsing():
             return orjson.loads(body)
 
+    def write(self, method: str, path: str, body: Any) -> Any:
+        """Sent once, as a write may not be safe to repeat."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        deadline = time.monotonic() + self._limits.timeout
+        try:
+            answer = self._send(path, None, {"Content-Type": kind}, deadline, method, orjson.dumps(body))
+        except httpx.HTTPError as error:
+            raise self._unreachable(error) from error
+        with self.parsing():
+            return orjson.loads(answer)
+
     def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R | SourceError]:
         """Reads concurrently, and gives each item's result or failure. `read` must not call `each` itself."""
 
@@ -151,11 +162,20 @@ class Client:
                     raise SourceError(self._failure)
                 self._resting_until = time.monotonic() + REST
 
-    def _send(self, path: str, params: Params | None, headers: Params, deadline: float) -> bytes:
+    def _send(
+        self,
+        path: str,
+        params: Params | None,
+        headers: Params,
+        deadline: float,
+        method: str = "GET",
+        content: bytes | None = None,
+    ) -> bytes:
         access = self._access()
         with self._connection(access).stream(
-            "GET",
+            method,
             self.url + path,
+            content=content,
             params=params,
             headers={**access.headers, **headers},
             # A request that queued for a while still gets time to be answered.
