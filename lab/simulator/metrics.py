@@ -46,7 +46,7 @@ class Scraper:
             values = self._past_memory / unit
             fullest = np.array([np.fmax.reduce(values[rows]) for rows in pods])
             tables.append(conform("metrics", self._rows(metric, fullest, self.past, by_pod=False)))
-        return pa.concat_tables(tables)
+        return pa.concat_tables(tables).sort_by("time")
 
     def table(self, spans: list[Spans]) -> pa.Table:
         tables = [*self._of_services(spans), *self._of_pods(spans)]

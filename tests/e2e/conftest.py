@@ -1,5 +1,6 @@
 """One site for the package, on which every incident that the selected tests need is played at once."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,12 +12,19 @@ from tests.e2e.stage import INCIDENTS, Clock, Stage, Verdict
 SETTINGS = {"INQUEST_PROOF__WAIT": "60s"}
 
 
+def yield_to_the_shops(server):
+    """Thirty runs at once would otherwise slow every shop down, and be the fault themselves."""
+    os.setpriority(os.PRIO_PGRP, server.process.popen.pid, 19)
+
+
 @pytest.fixture(scope="package")
 def played(request):
     wanted = INCIDENTS.keys() & {name for test in request.session.items for name in test.fixturenames}
     clock = Clock(len(wanted))
     with ThreadPoolExecutor(len(wanted)) as threads, Site(SETTINGS) as site:
         site.operator.start()
+        for server in filter(None, (site.operator, site.jaeger, site.prometheus, site.loki)):
+            yield_to_the_shops(server)
         yield {name: threads.submit(Stage(site, clock, name).play, INCIDENTS[name]) for name in sorted(wanted)}
 
 

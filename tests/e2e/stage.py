@@ -139,7 +139,7 @@ class Stage:
         """Runs the command line with the operator's settings. A setting of None is left out."""
         env = self.site.operator.environment() | {f"INQUEST_{name}": value for name, value in settings.items()}
         env = {name: value for name, value in env.items() if value is not None}
-        command = [sys.executable, "-m", "inquest", *map(str, arguments)]
+        command = ["nice", "-n", "19", sys.executable, "-m", "inquest", *map(str, arguments)]
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
         assert done.returncode in (0, 3), done.stdout + done.stderr
         return done

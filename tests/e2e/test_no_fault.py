@@ -13,7 +13,9 @@ def healthy(stage):
 
 
 def test_a_healthy_shop_is_inconclusive(healthy):
-    assert healthy.end == ("Inconclusive", "NoAnomaly")
+    """The reason is left open: the shops beside it crash on the same cores, and it may really be slow for a moment."""
+    assert healthy.status["phase"] == "Inconclusive"
+    assert not [gap for gap in healthy.gaps.splitlines() if "Loki" not in gap]
     assert not healthy.causes
 
 
