@@ -257,8 +257,9 @@ def _until_first(before: Series, hit: Mask) -> Series:
 
 
 def _began(hits: Series) -> float | None:
-    """A stray early hit is not the beginning, so the first tenth is passed over."""
-    return float(hits.time[len(hits) // 10]) if len(hits) else None
+    """A stray early hit is not the beginning, so the slight ones and the first tenth are passed over."""
+    times = hits.time[hits.value >= median(hits.value) / 10] if len(hits) else hits.time
+    return float(times[len(times) // 10]) if len(times) else None
 
 
 def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -> tuple[bool, Counter[str]]:

@@ -21,6 +21,8 @@ BUCKET = 5.0
 """Seconds of spans or lines that make one sample, where there are no metrics."""
 COARSE = 45.0
 """From this step on, one sample is as long as a blip, and a calm one ends an episode."""
+_FAINT = 0.15
+"""An error ratio up to this may be the work of a few stray failures."""
 _SYMPTOMS = ("errors", "latency", "cpu", "throttling", "memory")
 
 
@@ -34,6 +36,8 @@ class Episode:
     weight: float
     waning: float | None = None
     """If most of the harm was done in its first half, the time by which half of it was done."""
+    faint: bool = False
+    """Only its peak stands out from stray failures, so it lasted longer than its window."""
 
 
 def is_harm(key: Key) -> bool:
@@ -61,7 +65,7 @@ def _without_strays(series: Series, key: Key, measures: Measures) -> Series:
     reach = max(measures.lookback(key.detail), measures.metrics.step)
     requests_in_reach = np.interp(series.time, requests.time, requests.value) * reach
     failures = series.value * requests_in_reach
-    real = (failures > 2.5 + 3 * th.BACKGROUND_ERRORS * requests_in_reach) | (series.value > 0.15)
+    real = (failures > 2.5 + 3 * th.BACKGROUND_ERRORS * requests_in_reach) | (series.value > _FAINT)
     return Series(series.time, np.where(real, series.value, 0.0))
 
 
@@ -124,7 +128,8 @@ def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iter
             harm = np.cumsum(value[run] - usual)
             half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
             waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
-            yield Episode(key, Window(float(start), float(end)), ongoing, weight, waning)
+            faint = metric == "error_ratio" and bool(value[run].max() <= _FAINT)
+            yield Episode(key, Window(float(start), float(end)), ongoing, weight, waning, faint)
 
 
 def _core(run: Ints, excess: Floats) -> Ints:

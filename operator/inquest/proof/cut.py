@@ -110,7 +110,7 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
     if episode is None:
         return unguided
     start, end = episode.window
-    if not episode.ongoing:
+    if not (episode.ongoing or (episode.faint and not lately and end >= noticed)):
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
         if end - start + step / 2 < least:
