@@ -7,7 +7,7 @@ import pytest
 from bench import baselines
 from bench.simulated import Score, investigate
 from inquest.resource.diagnosis import Cause, Diagnosis, Phase
-from lab.simulator import Case, simulate
+from lab.simulator import Case, cases, simulate
 
 PAIR = "paymentFailure+imageSlowLoad"
 PAYMENT, IMAGES = ("payment", "Errors"), ("image-provider", "Latency")
@@ -61,3 +61,23 @@ def test_error_lines_are_counted_in_every_format():
 def test_the_statistical_baselines_find_a_plain_leak(name):
     recording, truth = simulate("emailMemoryLeak", seed=1)
     assert baselines.installed()[name](recording, truth.onset)[0] == "email"
+
+
+def numbered(name):
+    return next(case for case in cases(int(name.partition("-")[0])) if case.id == name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("8-120-badConfig", id="a stray failure before a change does not clear the change"),
+        pytest.param("14-084-imageSlowLoad", id="stray failures do not rename a delay"),
+        pytest.param("5-072-healed", id="a faint episode is cut inside"),
+    ],
+)
+def test_noise_beside_a_fault_leaves_the_verdict_right(name):
+    assert investigate(numbered(name)).right
+
+
+def test_a_few_complaints_among_many_requests_confirm_nobody():
+    assert not investigate(numbered("12-009-adHighCpu+emailMemoryLeak")).wrong

@@ -217,7 +217,13 @@ class Comparison:
         threshold = usual * (th.EVENT_FACTOR if rises else th.STOP_FACTOR**2)
         hits = (len(after) if observed > usual else 0) if rises else int(observed < usual / 2)
         shift = Shift(key, rises, window, False, usual, observed, threshold, hits, len(after))
-        if (observed <= threshold or len(after) < bar.events) if rises else observed >= threshold:
+        # Complaints stand for failed requests, so they must be as large a share of the traced ones as failures must.
+        served = len(self.after(Key(Signal.ERRORS, key.subject), window)) if key.signal is Signal.COMPLAINT else 0
+        if (
+            (observed <= threshold or len(after) < max(bar.events, bar.share * served))
+            if rises
+            else observed >= threshold
+        ):
             return shift
 
         everything = Key(Signal.LOG, writer or "")

@@ -108,7 +108,8 @@ def _calm_now(source: Source, cluster: Cluster, then: Measures, episode: Episode
 def _inside(episode: Episode | None, noticed: float, horizon: float, step: float, *, lately: bool) -> float:
     unguided = noticed + min(max(horizon - noticed, 0) / 3, 30.0)
     if episode is None:
-        return unguided
+        # What is too faint to show in a series is known to have been under way only when it was noticed.
+        return min(unguided, noticed + th.MIN_SEEN)
     start, end = episode.window
     if not (episode.ongoing or (episode.faint and not lately and end >= noticed)):
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.

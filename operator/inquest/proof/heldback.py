@@ -33,8 +33,8 @@ class HeldBack:
 
     @property
     def looks(self) -> list[Window]:
-        """The window, then its first half and quarter: a fault may end soon after the cut."""
+        """The window, then its first half, quarter and eighth: a fault may end soon after the cut."""
         start, seconds = self.window.start, self.window.seconds
         shortest = th.MIN_FRESH if self._coarse else 2 * th.MIN_FRESH
-        parts = [Window(start, start + seconds / part) for part in (2, 4) if seconds / part >= shortest]
+        parts = [Window(start, start + seconds / part) for part in (2, 4, 8) if seconds / part >= shortest]
         return [look for look in dict.fromkeys([self.window, self.whole, *parts]) if look.seconds >= th.MIN_FRESH]

@@ -40,9 +40,11 @@ def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
         return Fault.CERTIFICATE_INVALID
     if odd_pod(best(clues, Clue.FAILS) or best(clues, Clue.SLOW), scene):
         return Fault.BAD_REPLICA
-    # Callers give up on a service that is slow enough, and that is still its slowness.
+    # Callers give up on a service that is slow enough, and that is still its slowness. Stray failures name nothing.
     failure = best(clues, *FAILING)
-    if not (lag and lag.change >= TIMEOUT and (not failure or weight(lag) >= weight(failure) / 2)):
+    timed_out = lag is not None and lag.change >= TIMEOUT
+    outweighs = lag and failure and weight(lag) >= weight(failure) * (0.5 if timed_out else 2)
+    if not (outweighs or (timed_out and not failure)):
         if best(clues, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET) and Clue.FAILS not in clues:
             return Fault.UNREACHABLE if _unreachable(name, clues, heard, scene) else Fault.ERRORS
         if best(clues, Clue.FAILS, Clue.ERRORS):
