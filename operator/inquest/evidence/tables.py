@@ -125,7 +125,7 @@ class Evidence:
         for name in TELEMETRY:
             time = self.table(name)["time"]
             inside = pc.and_(pc.greater(time, start), pc.less_equal(time, end))
-            tables[name] = _only(self.table(name), inside.fill_null(undated))
+            tables[name] = rows_where(self.table(name), inside.fill_null(undated))
         coverage = tuple(
             replace(covered, window=covered.window.overlap(window)) if covered.table in TELEMETRY else covered
             for covered in self.coverage
@@ -134,7 +134,7 @@ class Evidence:
         return replace(self, **tables, coverage=coverage)
 
 
-def _only(table: pa.Table, keep: pa.ChunkedArray) -> pa.Table:
+def rows_where(table: pa.Table, keep: pa.ChunkedArray) -> pa.Table:
     """Rows that lie together, as those of a table in time order do, are taken without a copy."""
     first, count = max(pc.index(keep, True).as_py(), 0), pc.sum(keep, min_count=0).as_py()
     return table.slice(first, count) if pc.all(keep.slice(first, count), min_count=0).as_py() else table.filter(keep)

@@ -15,7 +15,7 @@ from inquest.analysis.cluster.complaints import LINE_LENGTH
 from inquest.analysis.cluster.objects import quote
 from inquest.analysis.cluster.snapshot import Event, Pod, Snapshot, Workload
 from inquest.analysis.findings import Change, ClientError, Complaint
-from inquest.evidence.tables import TIME, Evidence
+from inquest.evidence.tables import TIME, Evidence, rows_where
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Kind
 
@@ -181,7 +181,7 @@ class Survey:
     def _present(self) -> pa.Table:
         logs, start = self._telemetry.logs, pa.scalar(round((self._logs_end - RECENT) * 1e6), TIME)
         keep = pc.and_(pc.greater(logs["time"], start).fill_null(True), pc.is_valid(logs["service"]))
-        return logs.select(["time", "service", "line"]).filter(keep)
+        return rows_where(logs.select(["time", "service", "line"]), keep)
 
     def _calls(self, complaints: list[Complaint]) -> set[tuple[str, str]]:
         pairs = {(address.workload.service, address.host) for address in self.directory.configured}

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.analysis.cluster import Cluster
@@ -16,6 +17,8 @@ from inquest.evidence.tables import Coverage, Evidence, Table, Window
 from inquest.resource.hypothesis import Signal
 
 _RATE_STEP = 10.0
+_LARGE = 500_000
+"""Rows from which the allocator holds on to enough freed memory that it is worth giving back."""
 SERVER_ERROR = "server error"
 """The detail of complaints about a callee that did answer."""
 
@@ -45,6 +48,8 @@ class Measures:
             return address if address in self.services else cluster.resolve(address) or self._by_dns_name(address)
 
         self.traces = Traces(spans, span_traces, resolve)
+        if len(spans) + len(lines) > _LARGE:
+            pa.default_memory_pool().release_unused()
         whole_logs = {name for name in self.logs.names if not self.sampled("logs", name)}
         watched = [key for key in like.series if key.signal is Signal.STEP] if like else None
         self.series: dict[Key, Series] = {

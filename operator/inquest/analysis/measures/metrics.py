@@ -11,7 +11,10 @@ from inquest.resource.hypothesis import Signal
 
 class Metrics:
     def __init__(self, table: pa.Table) -> None:
-        table = table.filter(pc.and_(pc.is_finite(table["value"]), table["time"].is_valid()))
+        if not pc.all(
+            valid := pc.and_(pc.is_finite(table["value"]), table["time"].is_valid()), skip_nulls=False
+        ).as_py():
+            table = table.filter(valid)
         time, value = seconds(table["time"]), table["value"].to_numpy()
         subject, subjects = encode(pc.coalesce(table["service"], table["node"]))
         metric, metrics = encode(table["metric"])
@@ -34,7 +37,7 @@ class Metrics:
             steps.append(step)
         self.step = float(np.median([step for step in steps if step] or [0.0]))
         """The usual seconds between samples; 0 if no series has two."""
-        self.nodes = frozenset(pc.unique(table.filter(table["service"].is_null())["node"]).drop_null().to_pylist())
+        self.nodes = frozenset(pc.unique(table["node"].filter(table["service"].is_null())).drop_null().to_pylist())
 
     def ticks(self, metric: str) -> Floats:
         """The times at which the best-covered service reported the metric."""

@@ -4,13 +4,14 @@ A fault that sets no error flag still changes that way: after one event, the usu
 such a pair. Its series has a sample for each request that reached the first event: 1 if the second came later, else 0.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from inquest.analysis.measures.logs import Logs
-from inquest.analysis.measures.series import Key, Series, encode, groups
+from inquest.analysis.measures.series import Floats, Ints, Key, Series, encode, groups
 from inquest.analysis.measures.traces import Traces
 from inquest.resource.hypothesis import Signal
 
@@ -22,50 +23,78 @@ EDGE = 1.0
 """Seconds at the end of the data in which a request may be only partly recorded."""
 
 
-def steps(
-    traces: Traces, logs: Logs, whole_logs: Collection[str], watched: Collection[Key] | None
-) -> Iterator[tuple[Key, Series]]:
-    """The usual steps, or the `watched` ones. Lines count only for services in `whole_logs`."""
-    services = list(dict.fromkeys([*traces.names, *logs.names]))
-    number = {name: index for index, name in enumerate(services)}
-    log_service = np.array([number[name] for name in logs.names], np.int64)[logs.service]
+class _Events(NamedTuple):
+    """Spans and lines together, by request and then by time. A request is one trace's stay in one service."""
+
+    time: Floats
+    service: Ints
+    event: Ints
+    request: Ints
+    names: list[str]
+    """Of the events."""
+    called: Ints
+    """For each name, one more than the number of the service that it calls, or 0."""
+
+
+def _usable(traces: Traces, logs: Logs, whole_logs: Collection[str]) -> tuple[Ints, Ints]:
+    """The spans and the lines of requests that were recorded whole."""
     whole = np.array([name in whole_logs for name in logs.names], bool)[logs.service]
     lines = np.flatnonzero(whole & (logs.trace >= 0))
-    ends = [times.max() for times in (traces.time, logs.time[lines]) if len(times)]
-    if not ends:
-        return
+    end = min((times.max() for times in (traces.time, logs.time[lines]) if len(times)), default=0.0) - EDGE
 
     # Spans are a sample of the requests, and a request that failed openly is the business of other signals.
     count = int(max(traces.trace.max(initial=0), logs.trace.max(initial=0))) + 2
     usable = np.bincount(traces.trace + 1, minlength=count) > 0 if len(traces.time) else np.ones(count, bool)
-    usable[traces.trace[traces.error | (traces.time + traces.duration > min(ends) - EDGE)] + 1] = False
-    usable[logs.trace[lines[logs.time[lines] > min(ends) - EDGE]] + 1] = False
+    usable[traces.trace[traces.error | (traces.time + traces.duration > end)] + 1] = False
+    usable[logs.trace[lines[logs.time[lines] > end]] + 1] = False
     usable[0] = False
-    spans, lines = np.flatnonzero(usable[traces.trace + 1]), lines[usable[logs.trace[lines] + 1]]
+    return np.flatnonzero(usable[traces.trace + 1]), lines[usable[logs.trace[lines] + 1]]
 
-    width = len(services) + 1
-    kinds, span_event = np.unique(traces.operation[spans] * width + traces.callee[spans] + 1, return_inverse=True)
-    callees = ["", *services]
+
+def _events(traces: Traces, logs: Logs, whole_logs: Collection[str], number: Mapping[str, int]) -> _Events:
+    spans, lines = _usable(traces, logs, whole_logs)
+    width, callees = len(number) + 1, ["", *number]
+    kinds, event = np.unique(traces.operation[spans] * width + traces.callee[spans] + 1, return_inverse=True)
     labels = [f"{traces.operations[k // width]} to {callees[k % width]}".removesuffix(" to ") for k in kinds]
     renumber, names = encode(pa.array([*labels, *(LOGGED + text for text in logs.templates)], pa.string()))
     called = np.zeros(len(names), np.int64)
     called[renumber[: len(kinds)]] = kinds % width
 
+    writers = np.array([number[name] for name in logs.names], np.int64)[logs.service[lines]]
+    request = np.concatenate([traces.trace[spans] * width + traces.service[spans], logs.trace[lines] * width + writers])
     time = np.concatenate([traces.time[spans], logs.time[lines]])
-    service = np.concatenate([traces.service[spans], log_service[lines]])
-    event = renumber[np.concatenate([span_event, logs.template[lines] + len(kinds)])]
-    request = np.concatenate([traces.trace[spans], logs.trace[lines]]) * width + service
+    event = renumber[np.concatenate([event, logs.template[lines] + len(kinds)])]
     order = np.lexsort((time, request))
-    time, service, event, request = time[order], service[order], event[order], request[order]
+    for column in (time, event, request):  # In place: with millions of rows, copies would set the run's peak memory.
+        column[:] = column[order]
+    return _Events(time, request % width, event, request, names, called)
 
-    visit = request * len(names) + event
-    visits, first = np.unique(visit, return_index=True)
-    last = len(visit) - 1 - np.unique(visit[::-1], return_index=True)[1]
-    reached = {key: first[rows] for key, rows in groups(time[first], service[first], event[first])}
+
+def _occurrences(values: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct values, and where each stands first and last."""
+    order = np.argsort(values, kind="stable")
+    values = values[order]
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return values[starts], order[starts], order[np.roll(starts, -1)]
+
+
+def steps(
+    traces: Traces, logs: Logs, whole_logs: Collection[str], watched: Collection[Key] | None
+) -> Iterator[tuple[Key, Series]]:
+    """The usual steps, or the `watched` ones. Lines count only for services in `whole_logs`."""
+    services = list(dict.fromkeys([*traces.names, *logs.names]))
+    number, callees = {name: index for index, name in enumerate(services)}, ["", *services]
+    time, service, event, request, names, called = _events(traces, logs, whole_logs, number)
+
+    visits, first, last = _occurrences(request * len(names) + event)
+    is_first = np.zeros(len(time), bool)
+    is_first[first] = True
+    reached = dict(groups(time, service, event, where=is_first))
 
     if watched is None:
         at = np.flatnonzero((request[:-1] == request[1:]) & (event[:-1] != event[1:]))
-        at = at[np.unique(visit[at] * len(names) + event[at + 1], return_index=True)[1]]
+        at = at[_occurrences((request[at] * len(names) + event[at]) * len(names) + event[at + 1])[1]]
         pairs = [
             key
             for key, rows in groups(time[at], service[at], event[at], event[at + 1])

@@ -1,5 +1,6 @@
 """The one shape that every signal takes: values in time order under a key."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Key(NamedTuple):
     detail: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which would make it three times as costly to create.
 class Series:
     time: Floats
     value: Floats
@@ -35,7 +36,8 @@ class Series:
     names: Sequence[str] = ()
 
     def during(self, window: Window) -> "Series":
-        return self[slice(*self.time.searchsorted(window, "right").tolist())]
+        start, end = self.time.searchsorted(window, "right").tolist()
+        return self if end - start == len(self.time) else self[start:end]
 
     def within(self, window: Window) -> Floats:
         """The values of `during`, at less cost."""
@@ -88,9 +90,16 @@ def groups(time: Floats, *keys: Ints, where: Mask | None = None) -> Iterator[tup
     rows = np.arange(len(time)) if where is None else np.flatnonzero(where)
     if not len(rows):
         return
-    combined = np.ravel_multi_index([key[rows] for key in keys], [int(key.max()) + 1 for key in keys])
-    order = np.lexsort((time[rows], combined))
+    sizes = [int(key.max()) + 1 for key in keys]
+    combined = np.zeros(len(rows), np.min_scalar_type(-math.prod(sizes) - 1))
+    for key, size in zip(keys, sizes, strict=True):
+        combined *= size
+        combined += key[rows]
+    # Rows mostly come in time order, and then a stable sort of small numbers is many times faster.
+    in_order = bool((time[1:] >= time[:-1]).all())
+    order = np.argsort(combined, kind="stable") if in_order else np.lexsort((time[rows], combined))
     rows, starts = rows[order], np.flatnonzero(np.diff(combined[order], prepend=-1))
+    del combined, order  # A generator would keep them until its caller is done.
     labels = zip(*(key[rows[starts]].tolist() for key in keys), strict=True)
     for label, (start, end) in zip(labels, pairwise([*starts.tolist(), len(rows)]), strict=True):
         yield label, rows[start:end]
