@@ -281,7 +281,7 @@ def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -
 
 def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:
     before = _until_first(before, (before.value > 0) == rises) if rises else before
-    usual, observed = float(before.value.mean()), float(after.value.mean())
+    usual, observed = (int(np.count_nonzero(side.value)) / len(side) for side in (before, after))
     hit = (after.value > 0) == rises
     if rises:
         threshold = max(min(usual * th.EVENT_FACTOR, (1 + usual) / 2), bar.share)
@@ -290,13 +290,13 @@ def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, a
         threshold = usual * th.STOP_FACTOR**bar.margin
         # A step that always came and now never does is a branch in the code. One that merely thins is a mix of traffic.
         strength = usual * (1 - observed / (usual or 1)) ** 3 * (1.5 + min(math.log2(len(after)), 4.0))
-    holds, parties = (False, Counter[str]())
-    if (observed >= threshold) if rises else (observed <= threshold and usual > 0):
-        holds, parties = _events(bar, bar.share, (before.value > 0) == rises, after, hit)
-    hits = after[hit]
-    return Shift(
-        key, rises, window, holds, usual, observed, threshold, len(hits), len(after), strength, parties, _began(hits)
+    shift = Shift(
+        key, rises, window, False, usual, observed, threshold, int(np.count_nonzero(hit)), len(after), strength
     )
+    if not ((observed >= threshold) if rises else (observed <= threshold and usual > 0)):
+        return shift
+    holds, parties = _events(bar, bar.share, (before.value > 0) == rises, after, hit)
+    return replace(shift, holds=holds, parties=parties, began=_began(after[hit]))
 
 
 def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Series) -> Shift:

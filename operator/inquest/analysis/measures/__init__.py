@@ -1,6 +1,7 @@
 """Evidence turned into series. The investigator and the verifier measure with the same code, on different data."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.analysis.cluster import Cluster
+from inquest.analysis.findings import Complaint
 from inquest.analysis.measures.logs import Logs
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.paths import steps
@@ -37,8 +39,11 @@ class Measures:
         )
         spans = distinct(spans)
         span_traces, line_traces = identify(spans["trace_id"], lines["trace_id"])
-        self.metrics = Metrics(evidence.metrics)
-        self.logs = Logs(lines, line_traces)
+        # Arrow searches the lines without the interpreter's lock, so that goes on beside the rest.
+        with ThreadPoolExecutor(2) as pool:
+            logs, complaints = pool.submit(Logs, lines, line_traces), pool.submit(cluster.complaints, evidence)
+            self.metrics = Metrics(evidence.metrics)
+        self.logs = logs.result()
         self.services = {key.subject for key in self.metrics.series} - self.metrics.nodes
         self.services |= {*self.logs.names, *pc.unique(spans["service"]).to_pylist(), *cluster.services}
         self.services |= like.services if like else set()
@@ -61,7 +66,7 @@ class Measures:
         self.edges = set(self.traces.edges)
         self.edges |= set(zip(evidence.calls["caller"].to_pylist(), evidence.calls["callee"].to_pylist(), strict=True))
         self._examples: dict[Key, str] = {}
-        self._add_complaints(cluster)
+        self._add_complaints(complaints.result())
         self._add_silences(like or self)
         self._add_span_rates(like or self)
 
@@ -76,8 +81,9 @@ class Measures:
     def _first_seen(self) -> dict[str | None, float]:
         first: dict[str | None, float] = {None: math.inf}
         for key, series in self.series.items():
+            time = series.time.item(0) if len(series) else math.inf
             for name in (None, key.subject) if key.signal in (Signal.METRIC, Signal.OWN_TIME) else (None,):
-                first[name] = min([first.get(name, math.inf), *series.time[:1]])
+                first[name] = min(first.get(name, math.inf), time)
         return first
 
     def example(self, key: Key) -> str | None:
@@ -115,10 +121,10 @@ class Measures:
         name, _, domain = address.partition(".")
         return name if name in self.services and "svc" in domain.split(".") else address
 
-    def _add_complaints(self, cluster: Cluster) -> None:
+    def _add_complaints(self, complaints: list[Complaint]) -> None:
         lines: dict[Key, list[tuple[float, int]]] = {}
         callers: list[str] = []
-        for complaint in cluster.complaints(self.evidence):
+        for complaint in complaints:
             self.edges.add((complaint.caller, complaint.target))
             callers.append(complaint.caller)
             for detail in ("", SERVER_ERROR if complaint.answered else complaint.error):

@@ -1,6 +1,7 @@
 """The one shape that every signal takes: values in time order under a key."""
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,13 +37,18 @@ class Series:
     names: Sequence[str] = ()
 
     def during(self, window: Window) -> "Series":
-        start, end = self.time.searchsorted(window, "right").tolist()
+        start, end = self._bounds(window)
         return self if end - start == len(self.time) else self[start:end]
 
     def within(self, window: Window) -> Floats:
         """The values of `during`, at less cost."""
-        start, end = self.time.searchsorted(window, "right").tolist()
+        start, end = self._bounds(window)
         return self.value[start:end]
+
+    def _bounds(self, window: Window) -> tuple[int, int]:
+        """On a short series, a call into numpy costs more than the whole search."""
+        times = memoryview(self.time)
+        return bisect(times, window.start), bisect(times, window.end)
 
     def __getitem__(self, which: slice | Mask) -> "Series":
         return Series(self.time[which], self.value[which], None if self.who is None else self.who[which], self.names)
