@@ -47,7 +47,7 @@ class Series:
 
     def _bounds(self, window: Window) -> tuple[int, int]:
         """On a short series, a call into numpy costs more than the whole search."""
-        times = memoryview(self.time)
+        times = self.time.data
         return bisect(times, window.start), bisect(times, window.end)
 
     def __getitem__(self, which: slice | Mask) -> "Series":
