@@ -8,12 +8,18 @@ from hypothesis import strategies as st
 
 from inquest.analysis import thresholds
 from inquest.analysis.chance import binomial, fisher
+from inquest.analysis.cluster import Cluster
+from inquest.analysis.detect import Comparison
 from inquest.analysis.forecast import band
 from inquest.analysis.graph import CallGraph
+from inquest.analysis.measures import Measures
 from inquest.analysis.measures.logs import is_error, templates
 from inquest.analysis.measures.metrics import Metrics
+from inquest.analysis.measures.series import Key
 from inquest.analysis.ramps import ramps
-from tests.agent.sketch import table
+from inquest.evidence.tables import Evidence, Window
+from inquest.resource.hypothesis import Signal
+from tests.agent.sketch import START, table
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -111,3 +117,16 @@ def test_a_cycle_of_calls_is_walked_once():
     graph = CallGraph([("a", "b"), ("b", "c"), ("c", "a")])
     assert list(graph.below("a")) == ["b", "c"]
     assert graph.path("c", "a", lambda _: True) == ["c", "b", "a"]
+
+
+@pytest.mark.parametrize(("earlier", "proven"), [((), True), ((5, 6, 7), True), ((5, 6, 7, 20, 21), False)])
+def test_what_a_series_does_every_now_and_then_proves_nothing(earlier, proven):
+    failing = {*earlier, 38, 39}
+    rows = [
+        {"time": 300 * n, "service": "rare", "metric": "error_ratio", "value": float(n in failing)} for n in range(40)
+    ]
+    evidence = Evidence(table("metrics", rows))
+    measures, onset = Measures(evidence, Cluster(Evidence(), "sketch")), START + 300 * 37
+    comparison = Comparison(measures, Window(0, onset), measures, {})
+    key = Key(Signal.METRIC, "rare", "error_ratio")
+    assert comparison.compare(key, True, Window(onset, onset + 600), thresholds.proof(1)).holds == proven

@@ -174,8 +174,12 @@ class Comparison:
 
         # Some series leave any band now and then. One earlier excursion is an incident; several are a habit.
         earlier = sign * before.value > max(sign * threshold, sign * (usual + observed) / 2)
-        habit = int(np.count_nonzero(np.diff(earlier.astype(np.int8), prepend=0) == 1))
-        rate = habit / len(before) if habit > 1 else 0.0
+        edges = np.flatnonzero(np.diff(earlier, prepend=False, append=False))
+        lengths = edges[1::2] - edges[::2]
+        rate = len(lengths) / len(before) if len(lengths) > 1 else 0.0
+        # Nothing is proven by what the series did as long, more than once, before the trouble began.
+        if bar.spread and np.count_nonzero(lengths >= max(hits, 2)) > 1:
+            return shift
         if binomial(hits, total, rate) > math.sqrt(bar.chance) / 2:
             return shift
         if (witnesses := self._requests_behind(key, after[outside])) < bar.events:
