@@ -4,7 +4,6 @@ A command lives in `inquest.cli.<name>:command` and is imported only when it run
 Kubernetes client take seconds to load and `inquest --help` needs none of them.
 """
 
-import gc
 import io
 import logging
 import os
@@ -86,7 +85,6 @@ def inquest() -> None:
 def main() -> None:
     # Arrow's own allocator keeps a heap for each thread that has used it. Arrow reads this when it is first imported.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    gc.set_threshold(50_000)  # A run makes many small objects and few cycles; by default a tenth of its time is lost.
     as_plugin = Path(sys.argv[0]).stem == "kubectl-inquest"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A log line may hold what the terminal's encoding lacks.

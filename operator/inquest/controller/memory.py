@@ -13,6 +13,13 @@ import pyarrow
 from inquest.controller.pool import Pool
 
 QUIET = 3.0  # seconds without work: long enough that memory is not handed back between the runs of one burst
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, whose end it never trims, so memory would creep up run by run."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 async def give_back(pool: Pool) -> NoReturn:

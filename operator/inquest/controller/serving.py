@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 
 def operate(settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate) -> None:
     logs.configure(settings.operator.log_level)
+    memory.share_one_heap()
     sys.setswitchinterval(SWITCH_INTERVAL)
     gc.freeze()  # or each full collection stops the webhook to walk through all that the imports made
     asyncio.run(_serve(settings, cluster, own_namespace, investigate))

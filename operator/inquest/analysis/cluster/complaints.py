@@ -8,11 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.analysis.cluster.addresses import HOST, LOCAL, Directory, is_ip
-from inquest.analysis.cluster.objects import Json, quote
+from inquest.analysis.cluster.objects import quote
 from inquest.analysis.findings import ClientError, Complaint
 
 _ANSWERED = (
@@ -99,12 +100,12 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
         return directory.resolve(short) or (short if short in known else None)
 
     groups: dict[tuple[str, str, ClientError], list[tuple[str, list[float | None]]]] = defaultdict(list)
-    for row in _fold(logs):
-        line, caller = row["line_first"].lower(), resolve(row["service"]) or row["service"]
+    for service, example, times in _fold(logs):
+        line, caller = example.lower(), resolve(service) or service
         error = None if _RELAYED.search(line) else client_error(line)
         if error and (host := _host(_OWN_FIELDS.sub("", _READ_MORE.sub("", line)), caller, resolve)):
             target = resolve(host) or directory.shorten(host)
-            groups[caller, target, error].append((row["line_first"], row["seconds_list"]))
+            groups[caller, target, error].append((example, times))
     complaints = [
         Complaint(
             *key,
@@ -118,18 +119,22 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
     return sorted(complaints, key=lambda complaint: (-complaint.count, complaint.caller, complaint.target))
 
 
-def _fold(logs: pa.Table) -> list[Json]:
+def _fold(logs: pa.Table) -> list[tuple[str, str, list[float | None]]]:
+    """Each service's distinct wordings, the commonest first, with the first line and the times of all."""
     lines = pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
     seconds = pc.divide(logs["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     wording = pc.replace_substring_regex(lines, _VOLATILE, "")
     if pc.count_distinct(wording).as_py() > MAX_WORDINGS:
         wording = pc.replace_substring_regex(wording, r"([^\w.-])\d+(?:\.\d+)?([^\d.]|$)|:\d+->", r"\1\2")
-    table = pa.table({"service": logs["service"], "wording": wording, "line": lines, "seconds": seconds})
-    folded = table.group_by(["service", "wording"], use_threads=False).aggregate(
-        [("line", "first"), ("seconds", "list"), ([], "count_all")]
-    )
+    # Arrow's own grouping would load its dataset and file system libraries, a tenth of the operator's memory.
+    kind = pc.binary_join_element_wise(logs["service"], wording, "\n").combine_chunks().dictionary_encode().indices
+    order, counts = np.argsort(kind.to_numpy(), kind="stable"), np.bincount(kind.to_numpy())
+    ends, times = counts.cumsum(), seconds.take(order).to_pylist()
+    commonest = np.argsort(-counts, kind="stable")[:MAX_WORDINGS]
+    starts, ends = (ends - counts)[commonest], ends[commonest]
+    services, examples = (column.take(order[starts]).to_pylist() for column in (logs["service"], lines))
     return list(
-        folded.sort_by([("count_all", "descending")]).slice(0, MAX_WORDINGS).drop_columns("wording").to_pylist()
+        zip(services, examples, (times[start:end] for start, end in zip(starts, ends, strict=True)), strict=True)
     )
 
 

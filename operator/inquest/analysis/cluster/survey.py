@@ -186,12 +186,10 @@ class Survey:
     def _calls(self, complaints: list[Complaint]) -> set[tuple[str, str]]:
         pairs = {(address.workload.service, address.host) for address in self.directory.configured}
         pairs |= {(complaint.caller, complaint.target) for complaint in complaints}
-        for table, columns in (
-            (self._telemetry.calls, ["caller", "callee"]),
-            (self._telemetry.spans, ["service", "peer"]),
-        ):
-            distinct = table.select(columns).drop_null().group_by(columns).aggregate([])
-            pairs |= set(zip(*(distinct[column].to_pylist() for column in columns), strict=True))
+        calls, spans = self._telemetry.calls, self._telemetry.spans
+        for callers, callees in ((calls["caller"], calls["callee"]), (spans["service"], spans["peer"])):
+            joined = pc.unique(pc.binary_join_element_wise(callers, callees, "\n")).drop_null()
+            pairs |= {pair.partition("\n")[::2] for pair in joined.to_pylist()}
         return pairs
 
 
