@@ -45,6 +45,14 @@ def test_no_secret_is_in_a_snapshot(cluster, connect, namespace):
     assert [each["value"] for each in kept] == ["[redacted]", "postgres://cart:[redacted]@db:5432/cart", "30"]
 
 
+def test_the_events_of_investigations_are_not_read(cluster, connect, namespace):
+    for kind in ("Pod", "Investigation"):
+        about = {"kind": kind, "name": "cart", "namespace": namespace}
+        cluster.apply(named("v1", "Event", kind.lower(), involvedObject=about), namespace=namespace)
+    read = bodies(connect(cluster.kubeconfig).source(namespace).state(), "Event")
+    assert read.keys() & {"pod", "investigation"} == {"pod"}
+
+
 def test_nothing_of_another_tenant_is_in_a_snapshot(cluster, connect, namespace):
     other = cluster.namespace(f"tenant-{namespace}")
     disk = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": f"/{other}"}}

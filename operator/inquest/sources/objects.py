@@ -6,6 +6,8 @@ Objects of the namespace lose only bulk. Objects from outside it keep only what 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from inquest.resource.investigation import KIND
+
 Object = dict[str, Any]
 
 
@@ -71,7 +73,8 @@ class Kind(NamedTuple):
 
 NAMESPACED = (
     Kind("Pod", "v1", "pods"),
-    Kind("Event", "v1", "events"),
+    # Inquest's own Events explain nothing, and after a storm they would crowd out those that do.
+    Kind("Event", "v1", "events", selector=(("fieldSelector", f"involvedObject.kind!={KIND}"),)),
     Kind("Service", "v1", "services"),
     Kind("EndpointSlice", "discovery.k8s.io/v1", "endpointslices"),
     Kind("Deployment", "apps/v1", "deployments"),
