@@ -73,6 +73,9 @@ def numbered(name):
         pytest.param("8-120-badConfig", id="a stray failure before a change does not clear the change"),
         pytest.param("14-084-imageSlowLoad", id="stray failures do not rename a delay"),
         pytest.param("5-072-healed", id="a faint episode is cut inside"),
+        pytest.param("104-018-paymentUnreachable+adFailure", id="stray failures do not rename refused calls"),
+        pytest.param("104-007-harmlessRollout", id="a stray failure and a burst minutes later are no fault"),
+        pytest.param("25-132-emailMemoryLeak", id="a restart does not rename the leak that led to it"),
     ],
 )
 def test_noise_beside_a_fault_leaves_the_verdict_right(name):

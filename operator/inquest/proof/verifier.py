@@ -18,7 +18,7 @@ from inquest.analysis.measures.logs import WILDCARD, masked
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
-from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather
+from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather, read
 from inquest.analysis.triage.naming import name_fault
 from inquest.analysis.triage.state import HARMFUL
 from inquest.analysis.triage.weighing import only_metrics
@@ -183,10 +183,18 @@ class Verifier:
         earlier = self._earlier.get(shift.key.subject)
         if earlier and earlier.shifts and earlier.shifts[0].stale and not best(earlier.clues, *RESOURCES):
             return False
-        if shift.total > 1 and earlier and not earlier.cleared:
+        late = self._resumes_late(shift)
+        if shift.total > 1 and earlier and not earlier.cleared and not late:
             return True
-        found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), th.detection(1))
+        bar = th.proof(1) if late else th.detection(1)
+        found = self._before.comparison.first(shift.key, shift.rises, looks_back(self._before.window), bar)
         return found is not None and found.holds
+
+    def _resumes_late(self, shift: Shift) -> bool:
+        """Harm that follows a long calm may be new, and a faint sign before the cut is then no tie to the incident."""
+        calm = max(th.BURST_GAP, self._cut.lookback) + 1.5 * self._cut.step
+        harm = (meant := read(shift)) is not None and meant[0] in (*FAILING, *LAGGING)
+        return harm and shift.began is not None and shift.began > self._cut.time + calm
 
     def _unsettled_surge(self, lead: Lead) -> str | None:
         """Spans show an overloaded service before a slow rate shows the demand. Until it does, blame waits."""
@@ -242,6 +250,11 @@ class Verifier:
         if best(lead.clues, *LAGGING, *RESOURCES):
             lead = replace(lead, clues={c: s for c, s in clues.items() if c in (*RESOURCES, Clue.ODD)} | lead.clues)
         name_fault(lead, replace(self.scene, comparison=across, window=self.held.window))
+        # One that was at its memory limit and then stops answering has run out, though its memory is low again.
+        memory = clues.get(Clue.MEMORY, ())
+        full = any(shift.key.detail == "memory_of_limit" and shift.observed >= th.SATURATED for shift in memory)
+        if full and lead.fault is Fault.UNREACHABLE:
+            lead.fault = Fault.MEMORY_LEAK
         return lead
 
     def _resources_lag(self, name: str) -> bool:

@@ -45,7 +45,9 @@ def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
     timed_out = lag is not None and lag.change >= TIMEOUT
     outweighs = lag and failure and weight(lag) >= weight(failure) * (0.5 if timed_out else 2)
     if not (outweighs or (timed_out and not failure)):
-        if best(clues, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET) and Clue.FAILS not in clues:
+        lost, own = best(clues, Clue.UNANSWERED), best(clues, Clue.FAILS)
+        stray = own is None or (lost is not None and lost.hits >= 3 * own.hits and lost.observed >= 2 * own.observed)
+        if best(clues, Clue.UNANSWERED, Clue.COMPLAINED_OF, Clue.QUIET) and stray:
             return Fault.UNREACHABLE if _unreachable(name, clues, heard, scene) else Fault.ERRORS
         if best(clues, Clue.FAILS, Clue.ERRORS):
             return Fault.ERRORS
