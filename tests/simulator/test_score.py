@@ -5,7 +5,7 @@ import importlib.util
 import pytest
 
 from bench import baselines
-from bench.simulated import Score, investigate
+from bench.simulated import Score, as_live, investigate
 from inquest.resource.diagnosis import Cause, Diagnosis, Phase
 from lab.simulator import Case, cases, simulate
 
@@ -76,10 +76,16 @@ def numbered(name):
         pytest.param("104-018-paymentUnreachable+adFailure", id="stray failures do not rename refused calls"),
         pytest.param("104-007-harmlessRollout", id="a stray failure and a burst minutes later are no fault"),
         pytest.param("25-132-emailMemoryLeak", id="a restart does not rename the leak that led to it"),
+        pytest.param("202-016-emailMemoryLeak+badImage", id="nor does it beside another fault"),
     ],
 )
 def test_noise_beside_a_fault_leaves_the_verdict_right(name):
     assert investigate(numbered(name)).right
+
+
+@pytest.mark.parametrize("name", ["201-045-badConfig", "201-093-badReplica"])
+def test_a_fault_one_scrape_old_is_cut_after_its_onset(name):
+    assert investigate(numbered(name), as_live).right
 
 
 def test_a_few_complaints_among_many_requests_confirm_nobody():

@@ -118,6 +118,9 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
             return max(end, horizon - 2 * th.MIN_FRESH if lately else unguided)
     if episode.waning is not None:
         return max(episode.waning, start + th.MIN_SEEN)
+    if lately and episode.ongoing:
+        # The trouble may have begun just before the first sample that shows it, and has gone on since the last.
+        start, end = start + max(step - th.MIN_SEEN / 2, 0), max(end, min(horizon, end + step))
     end = min(end, max(noticed, start) + 2 * HELD_BACK)
     return max((start + end) / 2, end - HELD_BACK, start + th.MIN_SEEN)
 

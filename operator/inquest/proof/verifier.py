@@ -250,10 +250,8 @@ class Verifier:
         if best(lead.clues, *LAGGING, *RESOURCES):
             lead = replace(lead, clues={c: s for c, s in clues.items() if c in (*RESOURCES, Clue.ODD)} | lead.clues)
         name_fault(lead, replace(self.scene, comparison=across, window=self.held.window))
-        # One that was at its memory limit and then stops answering has run out, though its memory is low again.
-        memory = clues.get(Clue.MEMORY, ())
-        full = any(shift.key.detail == "memory_of_limit" and shift.observed >= th.SATURATED for shift in memory)
-        if full and lead.fault is Fault.UNREACHABLE:
+        # One whose memory doubled and that then stops answering has run out, though its memory is low again.
+        if lead.fault is Fault.UNREACHABLE and (grown := best(clues, Clue.MEMORY)) and grown.strength >= 1:
             lead.fault = Fault.MEMORY_LEAK
         return lead
 
