@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict
 
 from inquest.faults import Fault
+from lab.servers import free_port
 from lab.shop import web
 from lab.shop.collector import Collector
 from lab.shop.scenarios import FAULTS, HARMLESS
@@ -15,25 +16,26 @@ from lab.shop.switches import SWITCHES
 from lab.shop.topology import ENTRY, LOAD_GENERATOR, OUTSIDE, SHOP, TRAFFIC
 
 
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+async def listening(port):
+    async with asyncio.timeout(60):
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
 async def shop(lines):
     topology = {name: service for name, service in {**SHOP, **OUTSIDE}.items() if name != LOAD_GENERATOR}
-    ports = dict(zip(topology, free_ports(len(topology)), strict=True))
+    ports = {name: free_port() for name in topology}
 
     async def resolve(host, _):
         return "127.0.0.1", ports[host]
 
     replicas = {name: Replica(name, topology, env={}, resolve=resolve, write=lines.append) for name in topology}
     tasks = [asyncio.create_task(each.run("127.0.0.1", ports[name], 0)) for name, each in replicas.items()]
-    await asyncio.sleep(0.2)
+    await asyncio.gather(*map(listening, ports.values()))
     yield replicas, lambda route: web.request("127.0.0.1", ports[ENTRY], route, {})
     for task in tasks:
         task.cancel()
