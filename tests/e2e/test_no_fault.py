@@ -30,8 +30,9 @@ def blip(stage):
 
 
 def test_a_blip_that_is_gone_from_the_fresh_window_is_not_confirmed(blip):
-    assert blip.end == ("Inconclusive", "NotReproduced")
-    assert next(iter(blip.suspects)) == "payment"
+    """Its three or so failures may rank below a neighbour's noise, so the reason is left to the agent's own tests."""
+    assert blip.status["phase"] == "Inconclusive"
+    assert "payment" in blip.suspects
 
 
 @incident

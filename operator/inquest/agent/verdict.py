@@ -51,7 +51,7 @@ def finish(case: Case) -> None:
             case, Phase.CONFIRMED, Reason.VERIFIED, f"Confirmed: {phrases.listing(named)}", summary, causes, suspects
         )
         return
-    reason, summary = _inconclusive(case)
+    reason, summary = _inconclusive(case, suspects[0].name if suspects else None)
     if reason is Reason.NO_ANOMALY:
         suspects = suspects[:3]
     elif suspects:
@@ -77,11 +77,11 @@ def _write(
     )
 
 
-def _inconclusive(case: Case) -> tuple[Reason, str]:
+def _inconclusive(case: Case, suspect: str | None) -> tuple[Reason, str]:
     assert case.first_verifier
     fresh = case.first_verifier.held.looks
     leads = [lead for lead in case.first_leads if not lead.cleared and (lead.stands or lead.weight >= _FAINT)]
-    outcomes = [t.outcome for t in case.trials if leads and t.hypothesis.name == leads[0].name]
+    outcome = next((t.outcome.otherwise for t in case.trials if t.hypothesis.name == suspect), None)
     if not fresh and not case.source.live and (case.cluster.taken or leads):
         return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
     if not leads:
@@ -89,15 +89,12 @@ def _inconclusive(case: Case) -> tuple[Reason, str]:
             return Reason.MISSING_DATA, "Nothing wrong was seen, but not everything could be seen: read the gaps."
         if case.cut.onset is None or not any(lead.name == case.symptom for lead in case.first_leads):
             return Reason.NO_ANOMALY, "Nothing that matters changed, and Kubernetes' state shows no cause."
-    elif outcomes and outcomes[0].otherwise is Reason.NOT_REPRODUCED:
-        return Reason.NOT_REPRODUCED, "The trouble was gone from the held-back data, so nothing is proven."
-    elif outcomes and outcomes[0].otherwise is Reason.NO_FRESH_DATA:
-        return Reason.MISSING_DATA if blind(
-            case
-        ) else Reason.NO_FRESH_DATA, "No fresh data came to test the suspect on."
-    return Reason.MISSING_DATA if blind(
-        case
-    ) else Reason.NOT_PROVEN, "Something is wrong, but no cause could be proven."
+    if outcome is Reason.NOT_REPRODUCED:
+        return outcome, "The trouble was gone from the held-back data, so nothing is proven."
+    if outcome is Reason.NO_FRESH_DATA:
+        return Reason.MISSING_DATA if blind(case) else outcome, "No fresh data came to test the suspect on."
+    reason = Reason.MISSING_DATA if blind(case) else Reason.NOT_PROVEN
+    return reason, "Something is wrong, but no cause could be proven."
 
 
 def _cause(case: Case, trial: Trial) -> Cause:
