@@ -30,7 +30,7 @@ lab: install
 	$(BIN)/python -m bench.live out/live
 
 bench: install
-	$(BIN)/python -m bench.simulated 101 102 103 104 105
+	$(BIN)/python -m bench.simulated 301 302 303 304 305
 
 crds: install
 	$(BIN)/python -m inquest.resource.crd > crds/investigations.inquest.dev.yaml

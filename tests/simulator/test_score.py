@@ -88,5 +88,9 @@ def test_a_fault_one_scrape_old_is_cut_after_its_onset(name):
     assert investigate(numbered(name), as_live).right
 
 
+def test_an_overloaded_service_is_not_blamed_before_a_slow_rate_shows_the_flood():
+    assert not investigate(numbered("301-121-flood"), as_live).wrong
+
+
 def test_a_few_complaints_among_many_requests_confirm_nobody():
     assert not investigate(numbered("12-009-adHighCpu+emailMemoryLeak")).wrong

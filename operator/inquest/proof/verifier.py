@@ -201,9 +201,18 @@ class Verifier:
         for name in (lead.name, *self.scene.graph.callers(lead.name)) if Clue.DEMAND not in lead.clues else ():
             key = Key(Signal.METRIC, name, "requests")
             factors = (scene.factor(name, "requests") or 0.0 for scene in (self._before, self.scene))
-            if max(factors) >= th.gauge("requests").ratio and not len(self._comparison.after(key, self.held.whole)):
+            risen = max(factors) >= th.gauge("requests").ratio or self._spans_multiplied(name)
+            if risen and not len(self._comparison.after(key, self.held.whole)):
                 return name
         return None
+
+    def _spans_multiplied(self, name: str) -> bool:
+        """Whether a live run, which can wait for the rate, sees far more requests in spans that are no sample."""
+        key, comparison, whole = Key(Signal.OWN_TIME, name), self._comparison, self.held.whole
+        if not self._source.live or comparison.past.sampled("spans", name) or len(comparison.before(key)) < 2:
+            return False
+        usual = len(comparison.before(key)) / (comparison.baseline.end - comparison.before(key).time[0])
+        return bool(len(comparison.after(key, whole)) > th.EVENT_FACTOR * usual * whole.seconds)
 
     def _overshadowed(self, lead: Lead) -> str | None:
         """When the true cause has ended, what is left after the cut is noise, and must not inherit the verdict."""
