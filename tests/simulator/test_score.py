@@ -92,5 +92,9 @@ def test_an_overloaded_service_is_not_blamed_before_a_slow_rate_shows_the_flood(
     assert not investigate(numbered("301-121-flood"), as_live).wrong
 
 
+def test_a_lowered_cpu_limit_names_the_fault_before_the_rates_do():
+    assert investigate(numbered("302-016-lowCpuLimit"), as_live).right
+
+
 def test_a_few_complaints_among_many_requests_confirm_nobody():
     assert not investigate(numbered("12-009-adHighCpu+emailMemoryLeak")).wrong

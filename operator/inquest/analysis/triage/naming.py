@@ -28,6 +28,8 @@ def name_fault(lead: Lead, scene: Scene) -> None:
     lead.fault = _from_clues(lead.name, lead.clues, scene)
     if lead.change and lead.change.fault and lead.fault in {*PLACE_ONLY, Fault.BAD_REPLICA}:
         lead.fault = lead.change.fault
+    elif lead.change and lead.change.fault is Fault.CPU_THROTTLED and lead.fault is Fault.CPU_SATURATION:
+        lead.fault = Fault.CPU_THROTTLED  # Its limit was just lowered, which slow rates may not show yet.
 
 
 def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
