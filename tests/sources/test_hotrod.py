@@ -9,13 +9,14 @@ from contextlib import ExitStack, contextmanager
 import httpx
 
 from inquest.agent.inquiry import Inquiry
+from inquest.resource.base import moment
 from inquest.resource.spec import Spec
 from inquest.settings import Settings
 from lab.servers.process import Process, free_port, wait_for
 from lab.servers.tools import tool
 
 SERVICES = ("customer", "driver", "route", "frontend")
-HEALTHY, FAULTY = 20, 16  # Seconds before the fault, and of it before it is investigated.
+HEALTHY, FAULTY = 30, 16  # Seconds before the fault, and of it before it is investigated.
 REQUESTS = 24  # The fewest in each, which a busy machine takes longer to serve.
 
 
@@ -79,12 +80,13 @@ def test_a_slow_database_and_a_dead_service_are_named(connect, jaeger, tmp_path)
             with hotrod.load(HEALTHY):
                 pass
             time.sleep(1.2)  # For the last spans to be sent.
+            spec = Spec(service="frontend", started_at=moment(time.time() + FAULTY))
             fault(hotrod)
             with hotrod.load(FAULTY):
                 settings = Settings(proof={"poll": 2})
-                return Inquiry(Spec(service="frontend"), backends.source(namespace), settings).finish()
+                return Inquiry(spec, backends.source(namespace), settings).finish()
 
     with ThreadPoolExecutor() as pool:
         diagnoses = list(pool.map(investigate, [slow_database, dead_route]))
     found = [[(cause.name, cause.fault) for cause in diagnosis.causes] for diagnosis in diagnoses]
-    assert found == [[("mysql", "Latency")], [("route", "Unreachable")]], [each.summary for each in diagnoses]
+    assert found == [[("mysql", "Latency")], [("route", "Unreachable")]], [each.wire() for each in diagnoses]
