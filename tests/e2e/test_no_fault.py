@@ -1,5 +1,7 @@
 """Trouble that is no fault, for which nobody may be blamed."""
 
+import time
+
 from lab.demo.shop import container, deployment, service
 from lab.demo.topology import ADD_TO_CART, PAGES, PAY
 from lab.shop.switches import SWITCHES, Switch
@@ -24,15 +26,17 @@ def blip(stage):
     shop = stage.shop(PAY)
     stage.open(shop)
     shop.switch(SWITCHES["paymentFailure"])
-    stage.at(4)
+    time.sleep(4)
     shop.switch(Switch("payment"))
-    return stage.ask()
+    verdict = stage.ask()
+    assert any("Invalid token" in line for _, line in shop.pod("payment").containers["payment"].lines)
+    return verdict
 
 
 def test_a_blip_that_is_gone_from_the_fresh_window_is_not_confirmed(blip):
-    """Its three or so failures may rank below a neighbour's noise, so the reason is left to the agent's own tests."""
+    """Its few failures may weigh less than the noise of starting up, so the reason is left to the agent's own tests."""
     assert blip.status["phase"] == "Inconclusive"
-    assert "payment" in blip.suspects
+    assert not blip.causes
 
 
 @incident
