@@ -1,6 +1,7 @@
 """Real faults in a running shop, each diagnosed by the operator."""
 
 import json
+import time
 from datetime import datetime
 
 from lab.demo.shop import Shop, container, deployment
@@ -115,7 +116,7 @@ def two_suspects(stage):
     stage.open(shop)
     shop.switch(PAYMENT_FAILS)
     shop.switch(Switch("catalog", errors=1, message="cannot decode product {id}"))
-    stage.at(5)
+    time.sleep(5)
     shop.switch(Switch("catalog"))
     return stage.ask()
 
