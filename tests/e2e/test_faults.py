@@ -116,7 +116,7 @@ def two_suspects(stage):
     stage.open(shop)
     shop.switch(PAYMENT_FAILS)
     shop.switch(Switch("catalog", errors=1, message="cannot decode product {id}"))
-    time.sleep(5)
+    time.sleep(9)
     shop.switch(Switch("catalog"))
     return stage.ask()
 
