@@ -6,15 +6,13 @@ import pyarrow.compute as pc
 
 from inquest.analysis.measures.series import Floats, Key, Series, encode, groups, seconds
 from inquest.analysis.thresholds import gauge
+from inquest.evidence.tables import rows_where
 from inquest.resource.hypothesis import Signal
 
 
 class Metrics:
     def __init__(self, table: pa.Table) -> None:
-        if not pc.all(
-            valid := pc.and_(pc.is_finite(table["value"]), table["time"].is_valid()), skip_nulls=False
-        ).as_py():
-            table = table.filter(valid)
+        table = rows_where(table, pc.and_(pc.is_finite(table["value"]), table["time"].is_valid()).fill_null(False))
         time, value = seconds(table["time"]), table["value"].to_numpy()
         subject, subjects = encode(pc.coalesce(table["service"], table["node"]))
         metric, metrics = encode(table["metric"])

@@ -27,7 +27,7 @@ class Key(NamedTuple):
     detail: str = ""
 
 
-@dataclass(slots=True)  # Not frozen, which would make it three times as costly to create.
+@dataclass(slots=True)  # Not frozen, which would make it slower to create.
 class Series:
     time: Floats
     value: Floats
