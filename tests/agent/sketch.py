@@ -31,6 +31,8 @@ class Trouble:
     """What its callers log, with {} for its name."""
     strays: bool = False
     """It skips its usual last line, and logs an error instead."""
+    hides: bool = False
+    """It answers with success though its calls fail."""
     logs: str = ""
     gauges: dict = field(default_factory=dict)
     start: float = ONSET
@@ -79,7 +81,7 @@ class Sketch:
             else:
                 took, broke = self.serve(callee, now + 0.001 + theirs.transit, trace, call["span_id"])
             call.update(duration=took + 0.002 + theirs.transit, error=broke)
-            now, failed = now + call["duration"], failed or broke
+            now, failed = now + call["duration"], failed or (broke and not trouble.hides)
         if trouble.logs:
             self.log(service, now, trace, trouble.logs)
         if not failed:

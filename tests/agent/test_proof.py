@@ -64,6 +64,18 @@ def test_the_cut_does_not_depend_on_who_is_at_fault():
     assert len(cuts) == 1
 
 
+def test_failed_calls_place_the_cut_though_the_service_hides_them_and_was_briefly_slow_before():
+    began = END - 24
+    troubles = {
+        "web": Trouble(hides=True, start=0),
+        "billing": Trouble(slow=0.2, start=END - 70, end=END - 60),
+        "search": Trouble(unreachable="connection refused by {}", start=began),
+    }
+    diagnosis = diagnose(troubles, ["spans"], noticed=END)
+    assert abs(diagnosis.work.onset.timestamp() - (START + began)) <= 5
+    assert causes(diagnosis) == {("search", "Unreachable")}
+
+
 def test_a_stored_cut_is_kept(failing):
     stored = failing.manifest.spec.started_at
     assert inquire(failing, resume=Diagnosis(work=Work(cut=stored))).finish().work.cut == stored

@@ -70,11 +70,17 @@ def _without_strays(series: Series, key: Key, measures: Measures) -> Series:
 
 
 def _from_spans(measures: Measures, service: str | None) -> Iterator[tuple[Key, Series]]:
+    """Its calls count as well as its answers: one that falls back or swallows errors still answers with success."""
     traces = measures.traces
+    signs = (
+        ("error_ratio", traces.error, traces.entry),
+        ("latency_mean", traces.duration, traces.entry),
+        ("error_ratio", traces.error, traces.callee >= 0),
+    )
     for index, name in enumerate(traces.names):
-        if service in (None, name) and len(rows := np.flatnonzero(traces.entry & (traces.service == index))):
-            slots, slot, counts = np.unique(traces.time[rows] // BUCKET, return_inverse=True, return_counts=True)
-            for metric, value in (("error_ratio", traces.error), ("latency_mean", traces.duration)):
+        for metric, value, where in signs if service in (None, name) else ():
+            if len(rows := np.flatnonzero(where & (traces.service == index))):
+                slots, slot, counts = np.unique(traces.time[rows] // BUCKET, return_inverse=True, return_counts=True)
                 yield (
                     Key(Signal.METRIC, name, metric),
                     Series((slots + 1) * BUCKET, np.bincount(slot, value[rows]) / counts),
