@@ -1,7 +1,6 @@
 import pytest
 
 from lab.servers import Kubernetes
-from lab.servers.process import wait_for
 from tests.controller.support import Space
 
 
@@ -10,7 +9,6 @@ def control_plane():
     """Not the shared cluster: these tests restart it, and their operators serve every namespace."""
     with Kubernetes(controllers=False) as cluster:
         cluster.install_crds()
-        wait_for(lambda: "apis/inquest.dev/v1alpha1" in cluster.get("/openapi/v3")["paths"], "the schema")
         yield cluster
 
 

@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from inquest.resource.crd import definition, manifest
+from lab.servers.process import wait_for
 
 
 def test_the_manifest_is_current():
@@ -25,6 +26,8 @@ def test_every_field_is_described_and_every_list_is_bounded():
 
 
 def test_kubectl_explains_a_field(space):
+    # The API server publishes schemas some time after it is ready, and again after each restart.
+    wait_for(lambda: "apis/inquest.dev/v1alpha1" in space.cluster.get("/openapi/v3")["paths"], "the schema")
     assert "the onset is looked for before it" in " ".join(
         space.kubectl("explain", "investigations.spec.startedAt").split()
     )
