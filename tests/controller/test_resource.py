@@ -25,12 +25,12 @@ def test_every_field_is_described_and_every_list_is_bounded():
     assert [path for path, field in everything.items() if field["type"] == "array" and "maxItems" not in field] == []
 
 
-def test_kubectl_explains_a_field(space):
+def test_kubectl_explains_a_field(space, tmp_path):
     # The API server publishes schemas some time after it is ready, and again after each restart.
     wait_for(lambda: "apis/inquest.dev/v1alpha1" in space.cluster.get("/openapi/v3")["paths"], "the schema")
-    assert "the onset is looked for before it" in " ".join(
-        space.kubectl("explain", "investigations.spec.startedAt").split()
-    )
+    # Their index is dated to the second, so a copy that kubectl cached just before the CRD can pass for current.
+    explained = space.kubectl("explain", "investigations.spec.startedAt", f"--cache-dir={tmp_path}")
+    assert "the onset is looked for before it" in " ".join(explained.split())
 
 
 @pytest.mark.parametrize(
