@@ -88,6 +88,15 @@ def test_a_fault_one_scrape_old_is_cut_after_its_onset(name):
     assert investigate(numbered(name), as_live).right
 
 
+@pytest.mark.parametrize("name", ["301-010-quietService", "201-095-badConfig", "401-091-lowCpuLimit"])
+def test_lesser_trouble_just_before_a_young_fault_does_not_draw_the_cut_ahead_of_it(name):
+    assert investigate(numbered(name), as_live).right
+
+
+def test_a_leak_about_to_reach_its_limit_is_proven_on_samples_from_before_the_restart():
+    assert investigate(numbered("401-032-emailMemoryLeak"), as_live).right
+
+
 def test_an_overloaded_service_is_not_blamed_before_a_slow_rate_shows_the_flood():
     assert not investigate(numbered("301-121-flood"), as_live).wrong
 

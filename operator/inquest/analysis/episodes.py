@@ -34,6 +34,8 @@ class Episode:
     ongoing: bool
     """It lasts to the end of the data."""
     weight: float
+    risen: float
+    """The first of the samples that lead up to its last without falling below half of that one's rise."""
     waning: float | None = None
     """If most of the harm was done in its first half, the time by which half of it was done."""
     faint: bool = False
@@ -135,7 +137,9 @@ def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iter
             half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
             waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
             faint = metric == "error_ratio" and bool(value[run].max() <= _FAINT)
-            yield Episode(key, Window(float(start), float(end)), ongoing, weight, waning, faint)
+            lower = np.flatnonzero(value[run[0] : run[-1]] - usual < (value[run[-1]] - usual) / 2)
+            risen = float(time[run[0] + lower.max(initial=-1) + 1])
+            yield Episode(key, Window(float(start), float(end)), ongoing, weight, risen, waning, faint)
 
 
 def _core(run: Ints, excess: Floats) -> Ints:
