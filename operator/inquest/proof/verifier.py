@@ -19,7 +19,7 @@ from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
 from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather, read
-from inquest.analysis.triage.naming import name_fault
+from inquest.analysis.triage.naming import named_with
 from inquest.analysis.triage.state import HARMFUL
 from inquest.analysis.triage.weighing import only_metrics
 from inquest.evidence.source import Source
@@ -256,13 +256,7 @@ class Verifier:
         )
         if (earlier := self._earlier.get(lead.name)) and not earlier.cleared:
             clues = earlier.clues | clues
-        if best(lead.clues, *LAGGING, *RESOURCES):
-            lead = replace(lead, clues={c: s for c, s in clues.items() if c in (*RESOURCES, Clue.ODD)} | lead.clues)
-        name_fault(lead, replace(self.scene, comparison=across, window=self.held.window))
-        # One whose memory doubled and that then stops answering has run out, though its memory is low again.
-        if lead.fault is Fault.UNREACHABLE and (grown := best(clues, Clue.MEMORY)) and grown.strength >= 1:
-            lead.fault = Fault.MEMORY_LEAK
-        return lead
+        return named_with(lead, clues, replace(self.scene, comparison=across, window=self.held.window))
 
     def _resources_lag(self, name: str) -> bool:
         """Whether no CPU sample yet lies mostly after the onset."""

@@ -2,12 +2,25 @@
 
 import math
 import re
+from dataclasses import replace
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
 from inquest.analysis.findings import ClientError
 from inquest.analysis.measures import SERVER_ERROR
-from inquest.analysis.triage.clues import FAILING, LAGGING, Clue, Clues, Lead, Scene, best, delay, errors_heard, weight
+from inquest.analysis.triage.clues import (
+    FAILING,
+    LAGGING,
+    RESOURCES,
+    Clue,
+    Clues,
+    Lead,
+    Scene,
+    best,
+    delay,
+    errors_heard,
+    weight,
+)
 from inquest.analysis.triage.inheritance import TIMEOUT
 from inquest.faults import Fault
 from inquest.resource.hypothesis import Signal
@@ -30,6 +43,17 @@ def name_fault(lead: Lead, scene: Scene) -> None:
         lead.fault = lead.change.fault
     elif lead.change and lead.change.fault is Fault.CPU_THROTTLED and lead.fault is Fault.CPU_SATURATION:
         lead.fault = Fault.CPU_THROTTLED  # Its limit was just lowered, which slow rates may not show yet.
+
+
+def named_with(lead: Lead, more: Clues, scene: Scene) -> Lead:
+    """The lead under the name that it has once further clues about its resources are known."""
+    if best(lead.clues, *LAGGING, *RESOURCES):
+        lead = replace(lead, clues={c: s for c, s in more.items() if c in (*RESOURCES, Clue.ODD)} | lead.clues)
+    name_fault(lead, scene)
+    # One whose memory doubled and that then stops answering has run out, though its memory is low again.
+    if lead.fault is Fault.UNREACHABLE and (grown := best(more, Clue.MEMORY)) and grown.strength >= 1:
+        lead.fault = Fault.MEMORY_LEAK
+    return lead
 
 
 def _from_clues(name: str, clues: Clues, scene: Scene) -> Fault:
