@@ -113,6 +113,12 @@ def test_a_healthy_system_has_no_anomaly():
     assert (diagnosis.phase, diagnosis.reason, diagnosis.work.cycle) == ("Inconclusive", "NoAnomaly", 3)
 
 
+def test_trouble_that_begins_after_the_cut_is_not_called_no_anomaly():
+    recording = record({"stock": Trouble(fails=1.0, start=NOTICED + 10)})
+    diagnosis = inquire(recording, resume=Diagnosis(work=Work(cut=recording.manifest.spec.started_at))).finish()
+    assert (diagnosis.reason, diagnosis.suspects[0].name) == ("NotProven", "stock")
+
+
 def test_the_chances_of_all_tests_together_stay_within_the_budget():
     bars = [thresholds.proof(number) for number in range(1, thresholds.MAX_TESTS + 1)]
     assert sum(bar.chance for bar in bars) <= thresholds.FALSE_CONFIRMATION

@@ -81,6 +81,7 @@ def _inconclusive(case: Case, suspect: str | None) -> tuple[Reason, str]:
     assert case.first_verifier
     fresh = case.first_verifier.held.looks
     leads = [lead for lead in case.first_leads if not lead.cleared and (lead.stands or lead.weight >= _FAINT)]
+    leads += [lead for lead in case.first_verifier.leads if lead.stands and lead.weight >= _FAINT]
     outcome = next((t.outcome.otherwise for t in case.trials if t.hypothesis.name == suspect), None)
     if not fresh and not case.source.live and (case.cluster.taken or leads):
         return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
