@@ -75,6 +75,7 @@ def numbered(name):
         pytest.param("5-072-healed", id="a faint episode is cut inside"),
         pytest.param("104-018-paymentUnreachable+adFailure", id="stray failures do not rename refused calls"),
         pytest.param("104-007-harmlessRollout", id="a stray failure and a burst minutes later are no fault"),
+        pytest.param("410-028-harmlessRollout", id="nor are one stall and a straggler in a long window"),
         pytest.param("25-132-emailMemoryLeak", id="a restart does not rename the leak that led to it"),
         pytest.param("202-016-emailMemoryLeak+badImage", id="nor does it beside another fault"),
     ],
@@ -90,6 +91,11 @@ def test_a_fault_one_scrape_old_is_cut_after_its_onset(name):
 
 @pytest.mark.parametrize("name", ["301-010-quietService", "201-095-badConfig", "401-091-lowCpuLimit"])
 def test_lesser_trouble_just_before_a_young_fault_does_not_draw_the_cut_ahead_of_it(name):
+    assert investigate(numbered(name), as_live).right
+
+
+@pytest.mark.parametrize("name", ["419-012-healthy", "420-035-quietService", "414-059-imageSlowLoad"])
+def test_a_blip_minutes_before_the_alert_is_not_taken_for_its_symptom(name):
     assert investigate(numbered(name), as_live).right
 
 

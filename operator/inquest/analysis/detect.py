@@ -245,7 +245,7 @@ class Comparison:
         holds = (
             more >= th.EVENT_FACTOR * fewer * odds
             and binomial(more, more + fewer, odds / (1 + odds)) <= bar.chance
-            and (not rises or after.time[-1] - after.time[0] >= bar.spread)
+            and (not rises or _spread_out(after.time, window, bar))
         )
         return replace(shift, holds=holds, strength=min(math.log2(factor), 5.0), parties=after.parties())
 
@@ -272,12 +272,22 @@ def _began(hits: Series) -> float | None:
     return float(times[len(times) // 10]) if len(times) else None
 
 
-def _events(bar: th.Bar, share: float, before: Mask, after: Series, hit: Mask) -> tuple[bool, Counter[str]]:
+def _spread_out(times: Floats, window: Window, bar: th.Bar) -> bool:
+    """Whether the events are more than one hiccup, or among several, than one hiccup and a stray."""
+    if not bar.spread:
+        return True
+    span = min(times[-1] - times[1], times[-2] - times[0]) if len(times) > bar.events else times[-1] - times[0]
+    return bool(span >= max(bar.spread, min(window.seconds / 4, th.HICCUP)))
+
+
+def _events(
+    bar: th.Bar, share: float, window: Window, before: Mask, after: Series, hit: Mask
+) -> tuple[bool, Counter[str]]:
     """Whether the hits are many enough, spread out, and too many for the baseline's rate."""
     hits, earlier = after[hit], int(np.count_nonzero(before))
     holds = (
         len(hits) >= max(bar.events, share * len(after))
-        and hits.time[-1] - hits.time[0] >= bar.spread
+        and _spread_out(hits.time, window, bar)
         and fisher(len(hits), len(after), earlier, len(before)) <= bar.chance
     )
     return holds, hits.parties() if holds else Counter()
@@ -299,7 +309,7 @@ def _share(key: Key, rises: bool, window: Window, bar: th.Bar, before: Series, a
     )
     if not ((observed >= threshold) if rises else (observed <= threshold and usual > 0)):
         return shift
-    holds, parties = _events(bar, bar.share, (before.value > 0) == rises, after, hit)
+    holds, parties = _events(bar, bar.share, window, (before.value > 0) == rises, after, hit)
     return replace(shift, holds=holds, parties=parties, began=_began(after[hit]))
 
 
@@ -316,6 +326,7 @@ def _duration(key: Key, window: Window, bar: th.Bar, before: Series, after: Seri
     holds, parties = _events(
         bar,
         max(bar.share * (1 if observed > 10 * usual else 2), min(th.EVENT_FACTOR * earlier.mean(), 0.9)),
+        window,
         earlier,
         after,
         slow,

@@ -116,7 +116,9 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
     if not (episode.ongoing or (episode.faint and not lately and end >= noticed)):
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
-        if end - start + step / 2 < least:
+        # Samples give its length only to within a step. One that ended a while ago gets no benefit of that doubt.
+        lasted = end - start + (-step if lately and noticed - end > RECENT else step / 2)
+        if lasted < least:
             return max(end, horizon - 2 * th.MIN_FRESH if lately else unguided)
     if episode.waning is not None:
         return max(episode.waning, start + th.MIN_SEEN)
@@ -135,7 +137,7 @@ def _while_young(episode: Episode, time: float, step: float, lookback: float) ->
     # Only metrics show CPU or memory, and a restart may wipe the sign before a new sample lies wholly past the cut.
     start, end = episode.window
     earlier = end - lookback - step / 2
-    return min(time, earlier) if earlier >= start + max(2 * step, th.MIN_SEEN) else time
+    return min(time, earlier) if earlier >= start + max(step, th.MIN_SEEN) else time
 
 
 def _between_samples(measures: Measures, source: Source, noticed: float, step: float) -> float:
