@@ -273,11 +273,10 @@ def _began(hits: Series) -> float | None:
 
 
 def _spread_out(times: Floats, window: Window, bar: th.Bar) -> bool:
-    """Whether the events are more than one hiccup, or among several, than one hiccup and a stray."""
-    if not bar.spread:
-        return True
-    span = min(times[-1] - times[1], times[-2] - times[0]) if len(times) > bar.events else times[-1] - times[0]
-    return bool(span >= max(bar.spread, min(window.seconds / 4, th.HICCUP)))
+    """Whether the events are more than one hiccup, and in a long window, more than one hiccup and a stray."""
+    if bar.spread and window.seconds >= th.LONG_WINDOW and len(times) > bar.events:
+        return bool(min(times[-1] - times[1], times[-2] - times[0]) >= 2 * bar.spread)
+    return bool(times[-1] - times[0] >= bar.spread)
 
 
 def _events(

@@ -39,7 +39,7 @@ class Episode:
     waning: float | None = None
     """If most of the harm was done in its first half, the time by which half of it was done."""
     faint: bool = False
-    """Only its peak stands out from stray failures, so it lasted longer than its window."""
+    """Most requests succeeded throughout. Luck then decides which samples show it, so it may outlast its window."""
 
 
 def is_harm(key: Key) -> bool:
@@ -136,7 +136,7 @@ def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iter
             harm = np.cumsum(value[run] - usual)
             half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
             waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
-            faint = metric == "error_ratio" and bool(value[run].max() <= _FAINT)
+            faint = metric == "error_ratio" and bool(value[run].max() < 0.5)
             lower = np.flatnonzero(value[run[0] : run[-1]] - usual < (value[run[-1]] - usual) / 2)
             risen = float(time[run[0] + lower.max(initial=-1) + 1])
             yield Episode(key, Window(float(start), float(end)), ongoing, weight, risen, waning, faint)

@@ -23,7 +23,7 @@ class Bar:
     margin: float
     """A power on each metric's smallest ratio that matters."""
     spread: float
-    """The fewest seconds that the events must span, so that one hiccup is not many witnesses. See also `HICCUP`."""
+    """The fewest seconds that the events must span, so that one hiccup is not many witnesses."""
 
 
 def detection(cycle: int = 0) -> Bar:
@@ -98,8 +98,8 @@ SLOW_SPAN = Gauge("latency", 2.0, 0.01, 1.0)
 """A span is slow at twice its usual time and 10 ms more: less than that is scheduling jitter."""
 EVENT_FACTOR = 3.0
 """Failures, slow spans and log lines must become this many times as common."""
-HICCUP = 15.0
-"""Seconds. A long window is sure to hold some hiccup, so events must span a quarter of it, or this long."""
+LONG_WINDOW = 60.0
+"""Seconds from which a window is likely to hold a hiccup and a stray event by luck."""
 STOP_FACTOR = 0.5
 """A step or a line has fallen away when it is half as common; it has stopped at the square of that."""
 
