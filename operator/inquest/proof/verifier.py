@@ -19,7 +19,7 @@ from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage import triage
 from inquest.analysis.triage.clues import FAILING, LAGGING, RESOURCES, Clue, Lead, Scene, best, gather, read
-from inquest.analysis.triage.naming import named_with
+from inquest.analysis.triage.naming import name_fault, named_with
 from inquest.analysis.triage.state import HARMFUL
 from inquest.analysis.triage.weighing import only_metrics
 from inquest.evidence.source import Source
@@ -223,6 +223,7 @@ class Verifier:
 
     def _verified(self, lead: Lead, shift: Shift, done: list[Check]) -> Outcome:
         """The place is proven. Resource metrics and pod states come later than spans, and may still name the fault."""
+        lead = self._without_stray_failures(lead, shift)
         if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues and lead.kind is Kind.SERVICE:
             lead = self._with_resources(lead)
         pending = lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and self._resources_lag(lead.name)
@@ -240,6 +241,16 @@ class Verifier:
             why = "the place is proven, and slower data may yet say why"
             return Outcome(Reason.AWAITING_DATA, why, done, lead, recovered, lacking=Reason.VERIFIED)
         return Outcome(Reason.VERIFIED, "", done, lead, recovered)
+
+    def _without_stray_failures(self, lead: Lead, proven: Shift) -> Lead:
+        """Failures that would not pass the proof must not name or describe a culprit that another sign has proven."""
+        failures = [shift for clue in FAILING for shift in lead.clues.get(clue, ())]
+        again = (self._comparison.first(s.key, s.rises, self.held.looks, th.proof(1)) for s in failures)
+        if not failures or proven.key in {s.key for s in failures} or any(s and s.holds for s in again):
+            return lead
+        lead = replace(lead, clues={clue: shifts for clue, shifts in lead.clues.items() if clue not in FAILING})
+        name_fault(lead, self.scene)
+        return lead
 
     def _calm_at_last(self, shift: Shift) -> bool:
         last = self._comparison.compare(shift.key, shift.rises, self.held.tail, th.detection())
