@@ -76,6 +76,7 @@ def numbered(name):
         pytest.param("104-018-paymentUnreachable+adFailure", id="stray failures do not rename refused calls"),
         pytest.param("104-007-harmlessRollout", id="a stray failure and a burst minutes later are no fault"),
         pytest.param("410-028-harmlessRollout", id="nor are one stall and a straggler in a long window"),
+        pytest.param("505-047-healed", id="lesser trouble before a fault does not draw the cut ahead of it"),
         pytest.param("25-132-emailMemoryLeak", id="a restart does not rename the leak that led to it"),
         pytest.param("202-016-emailMemoryLeak+badImage", id="nor does it beside another fault"),
     ],
@@ -97,6 +98,10 @@ def test_lesser_trouble_just_before_a_young_fault_does_not_draw_the_cut_ahead_of
 @pytest.mark.parametrize("name", ["419-012-healthy", "420-035-quietService", "414-059-imageSlowLoad"])
 def test_a_blip_minutes_before_the_alert_is_not_taken_for_its_symptom(name):
     assert investigate(numbered(name), as_live).right
+
+
+def test_two_stray_failures_do_not_name_a_service_that_was_proven_slow():
+    assert investigate(numbered("502-009-imageSlowLoad"), as_live).causes == [("image-provider", "Latency")]
 
 
 def test_a_leak_about_to_reach_its_limit_is_proven_on_samples_from_before_the_restart():

@@ -35,7 +35,7 @@ class Episode:
     """It lasts to the end of the data."""
     weight: float
     risen: float
-    """The first of the samples that lead up to its last without falling below half of that one's rise."""
+    """Since when it has been at least half as bad as at the time of notice."""
     waning: float | None = None
     """If most of the harm was done in its first half, the time by which half of it was done."""
     faint: bool = False
@@ -137,7 +137,8 @@ def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iter
             half = float(time[run[harm.searchsorted(harm[-1] / 2)]])
             waning = half - lookback / 2 if half < start + 0.45 * (time[run[-1]] - start) else None
             faint = metric == "error_ratio" and bool(value[run].max() < 0.5)
-            lower = np.flatnonzero(value[run[0] : run[-1]] - usual < (value[run[-1]] - usual) / 2)
+            seen = int(np.clip(time.searchsorted(noticed), run[0], run[-1]))
+            lower = np.flatnonzero(value[run[0] : seen] - usual < (value[seen] - usual) / 2)
             risen = float(time[run[0] + lower.max(initial=-1) + 1])
             yield Episode(key, Window(float(start), float(end)), ongoing, weight, risen, waning, faint)
 

@@ -88,8 +88,10 @@ def place(
             time = min(time, episode.window.end - step / 2)
     else:
         time = _inside(episode, noticed, horizon, step, lately=lately)
-        if episode and episode.ongoing and lately:
-            time = _while_young(episode, time, step, measures.lookback(episode.key.detail))
+        if episode and is_harm(episode.key):
+            time = _after_the_rise(episode, time, noticed)
+        elif episode and episode.ongoing and lately:
+            time = _before_a_restart(episode, time, step, measures.lookback(episode.key.detail))
     time = float(np.ceil(min(time, now)))
     over = episode is not None and not episode.ongoing and step < COARSE
     ended = episode.window.end if episode and over and episode.window.end > time else None
@@ -129,12 +131,14 @@ def _inside(episode: Episode | None, noticed: float, horizon: float, step: float
     return max((start + end) / 2, end - HELD_BACK, start + th.MIN_SEEN)
 
 
-def _while_young(episode: Episode, time: float, step: float, lookback: float) -> float:
-    """Move the cut of an episode that was noticed just now, and may not last."""
-    if is_harm(episode.key):
-        # Lesser trouble that ran into it is not what was noticed, and must not be all that the investigator sees.
-        return max(time, episode.risen + th.MIN_SEEN / 2)
-    # Only metrics show CPU or memory, and a restart may wipe the sign before a new sample lies wholly past the cut.
+def _after_the_rise(episode: Episode, time: float, noticed: float) -> float:
+    """Lesser trouble that ran into the episode is not what was noticed, and must not be all that the cut lets in."""
+    later = min(episode.risen + th.MIN_SEEN / 2, noticed + th.MIN_SEEN)
+    return max(time, later) if episode.ongoing or later <= episode.window.end - 2 * th.MIN_FRESH else time
+
+
+def _before_a_restart(episode: Episode, time: float, step: float, lookback: float) -> float:
+    """Only metrics show CPU or memory, and a restart may wipe the sign before a new sample lies wholly past the cut."""
     start, end = episode.window
     earlier = end - lookback - step / 2
     return min(time, earlier) if earlier >= start + max(step, th.MIN_SEEN) else time
