@@ -223,9 +223,9 @@ class Verifier:
 
     def _verified(self, lead: Lead, shift: Shift, done: list[Check]) -> Outcome:
         """The place is proven. Resource metrics and pod states come later than spans, and may still name the fault."""
-        lead = self._without_stray_failures(lead, shift)
-        if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues and lead.kind is Kind.SERVICE:
-            lead = self._with_resources(lead)
+        if lead.name == shift.key.subject and Clue.DEMAND not in lead.clues:
+            lead = self._without_stray_failures(lead, shift)
+            lead = self._with_resources(lead) if lead.kind is Kind.SERVICE else lead
         pending = lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and self._resources_lag(lead.name)
         if lead.fault is Fault.BAD_ROLLOUT:
             pending = (second := self._second_read()) is None
