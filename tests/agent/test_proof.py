@@ -76,6 +76,16 @@ def test_failed_calls_place_the_cut_though_the_service_hides_them_and_was_briefl
     assert causes(diagnosis) == {("search", "Unreachable")}
 
 
+def test_slower_metrics_beside_the_symptom_do_not_delay_the_cut_of_a_young_fault():
+    recording = record({"stock": Trouble(fails=1.0, start=END - 30)}, noticed=END)
+    prompt = inquire(recording).finish().work.cut
+    metrics = recording.evidence.metrics
+    rarely = metrics["time"].cast(pa.int64()).to_numpy() // 10**6 % 30 == 0
+    of_symptom = pc.equal(metrics["service"], "web").to_numpy()
+    recording.evidence = replace(recording.evidence, metrics=metrics.filter(rarely | of_symptom))
+    assert inquire(recording).finish().work.cut == prompt
+
+
 def test_a_stored_cut_is_kept(failing):
     stored = failing.manifest.spec.started_at
     assert inquire(failing, resume=Diagnosis(work=Work(cut=stored))).finish().work.cut == stored

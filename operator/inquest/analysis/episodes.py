@@ -31,6 +31,8 @@ class Episode:
     key: Key
     window: Window
     """From the last calm sample to the last troubled one."""
+    step: float
+    """Seconds between the samples of its own series."""
     ongoing: bool
     """It lasts to the end of the data."""
     weight: float
@@ -140,7 +142,7 @@ def _episodes(key: Key, series: Series, noticed: float, lookback: float) -> Iter
             seen = int(np.clip(time.searchsorted(noticed), run[0], run[-1]))
             lower = np.flatnonzero(value[run[0] : seen] - usual < (value[seen] - usual) / 2)
             risen = float(time[run[0] + lower.max(initial=-1) + 1])
-            yield Episode(key, Window(float(start), float(end)), ongoing, weight, risen, waning, faint)
+            yield Episode(key, Window(float(start), float(end)), step, ongoing, weight, risen, waning, faint)
 
 
 def _core(run: Ints, excess: Floats) -> Ints:

@@ -87,11 +87,11 @@ def place(
         if episode and episode.window.seconds > 2.5 * step:
             time = min(time, episode.window.end - step / 2)
     else:
-        time = _inside(episode, noticed, horizon, step, lately=lately)
+        time = _inside(episode, noticed, horizon, lately=lately)
         if episode and is_harm(episode.key):
             time = _after_the_rise(episode, time, noticed)
         elif episode and episode.ongoing and lately:
-            time = _before_a_restart(episode, time, step, measures.lookback(episode.key.detail))
+            time = _before_a_restart(episode, time, measures.lookback(episode.key.detail))
     time = float(np.ceil(min(time, now)))
     over = episode is not None and not episode.ongoing and step < COARSE
     ended = episode.window.end if episode and over and episode.window.end > time else None
@@ -109,12 +109,12 @@ def _calm_now(source: Source, cluster: Cluster, then: Measures, episode: Episode
     return bool(len(recent) and len(calm)) and median(recent) <= band(episode.key.detail, calm, th.detection()).high
 
 
-def _inside(episode: Episode | None, noticed: float, horizon: float, step: float, *, lately: bool) -> float:
+def _inside(episode: Episode | None, noticed: float, horizon: float, *, lately: bool) -> float:
     unguided = noticed + min(max(horizon - noticed, 0) / 3, 30.0)
     if episode is None:
         # What is too faint to show in a series is known to have been under way only when it was noticed.
         return min(unguided, noticed + th.MIN_SEEN)
-    start, end = episode.window
+    (start, end), step = episode.window, episode.step
     if not (episode.ongoing or (episode.faint and not lately and end >= noticed)):
         # What was over when it was noticed must have lasted well beyond a blip to be what was noticed.
         least = th.MIN_EPISODE * (1 if lately or end >= noticed else 3)
@@ -137,9 +137,9 @@ def _after_the_rise(episode: Episode, time: float, noticed: float) -> float:
     return max(time, later) if episode.ongoing or later <= episode.window.end - 2 * th.MIN_FRESH else time
 
 
-def _before_a_restart(episode: Episode, time: float, step: float, lookback: float) -> float:
+def _before_a_restart(episode: Episode, time: float, lookback: float) -> float:
     """Only metrics show CPU or memory, and a restart may wipe the sign before a new sample lies wholly past the cut."""
-    start, end = episode.window
+    (start, end), step = episode.window, episode.step
     earlier = end - lookback - step / 2
     return min(time, earlier) if earlier >= start + max(step, th.MIN_SEEN) else time
 
