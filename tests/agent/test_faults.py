@@ -6,7 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from inquest.agent.inquiry import Inquiry
+from inquest.evidence.tables import Window
+from inquest.resource.base import moment
+from inquest.resource.diagnosis import Diagnosis, Work
+from inquest.settings import Settings
 from lab.simulator import SCENARIOS, simulate
+from lab.simulator.clock import Unfolding
 from tests.agent.sketch import SERVICES, Trouble, causes, diagnose, inquire, record
 
 REFUSED = "dial tcp {}:8080: connect: connection refused"
@@ -110,3 +116,20 @@ def test_whichever_service_fails_is_the_one_named(seed):
 def test_every_scenario_of_the_simulator(name):
     recording, truth = simulate(name, seed=7)
     assert truth.scenario.right(causes(inquire(recording).finish()))
+
+
+class LateSpans(Unfolding):
+    def read(self, window, *tables, **focus):
+        evidence = super().read(window, *tables, **focus)
+        return replace(evidence, spans=evidence.during(Window(0, self.clock - 7)).spans)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 8, 11])
+def test_a_bad_replica_is_named_though_logs_prove_the_place_before_its_spans_arrive(seed):
+    recording, truth = simulate("badReplica", seed=seed)
+    cut = moment(truth.onset + 30)
+    source = LateSpans(recording, cut.timestamp() + 11)
+    inquiry = Inquiry(recording.manifest.spec, source, Settings(), resume=Diagnosis(work=Work(cut=cut)))
+    while resume_at := inquiry.advance().work.resume_at:
+        source.clock = resume_at.timestamp()
+    assert causes(inquiry.diagnosis) == {("product-catalog", "BadReplica")}

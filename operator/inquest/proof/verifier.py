@@ -6,6 +6,7 @@ and if triage of that same data finds the culprit's anomaly to be its own, conne
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -227,6 +228,7 @@ class Verifier:
             lead = self._without_stray_failures(lead, shift)
             lead = self._with_resources(lead) if lead.kind is Kind.SERVICE else lead
         pending = lead.fault in (Fault.LATENCY, Fault.NETWORK_DELAY) and self._resources_lag(lead.name)
+        pending |= lead.fault in (Fault.ERRORS, Fault.LATENCY) and self._one_pod_so_far(lead)
         if lead.fault is Fault.BAD_ROLLOUT:
             pending = (second := self._second_read()) is None
             taken, findings = second or (0.0, [])
@@ -275,6 +277,14 @@ class Verifier:
         times = [*self._comparison.past.get(key).time[-1:], *self.held.measures.get(key).time[-1:]]
         began = self._before.began.get(name, self._cut.time)
         return bool(times) and times[-1] < began + max(self._comparison.past.lookback("cpu"), th.RESOURCE_DELAY)
+
+    def _one_pod_so_far(self, lead: Lead) -> bool:
+        """Whether one of several pods has most bad requests. More spans will show if its siblings are sound."""
+        sides = filter(None, (lead, self._earlier.get(lead.name)))
+        bad = [shift for side in sides if (shift := best(side.clues, Clue.FAILS) or best(side.clues, Clue.SLOW))]
+        serving = self._before.comparison.after(Key(Signal.ERRORS, lead.name), self._before.window).parties()
+        pods = sum((shift.parties for shift in bad), Counter[str]())
+        return len(serving) > 1 and max(pods.values(), default=0) > 0.75 * pods.total()
 
     def _second_read(self) -> tuple[float, list[Finding]] | None:
         due = (self._cluster.taken or math.inf) + th.SECOND_READ
