@@ -31,7 +31,7 @@ lab: install
 	$(BIN)/python -m bench.live out/live
 
 bench: install
-	$(BIN)/python -m bench.simulated 301 302 303 304 305
+	$(BIN)/python -m bench.simulated 601 602 603 604 605
 
 crds: install
 	$(BIN)/python -m inquest.resource.crd > crds/investigations.inquest.dev.yaml
