@@ -17,7 +17,7 @@ from statistics import median
 import click
 
 from bench.incidents import Labelled, labelled
-from inquest import investigator
+from inquest import llm
 from inquest.agent.inquiry import Inquiry
 from inquest.resource.base import Model
 from inquest.resource.diagnosis import ModelUse
@@ -56,7 +56,7 @@ def variant(settings: Settings) -> str:
 
 def measure(inquiry: Inquiry, case: Labelled, settings: Settings, turn: int, rounds: int) -> Run:
     """The model alone: it proposes, hears that it failed, and proposes again."""
-    model, brief = investigator.create(settings), inquiry.brief()
+    model, brief = llm.create(settings), inquiry.brief()
     assert model
     hypotheses: list[Hypothesis] = []
     seconds = 0.0

@@ -21,10 +21,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.agent.inquiry import Inquiry
-from inquest.analysis.cluster import Cluster
 from inquest.evidence.recording import Recording
 from inquest.evidence.tables import TABLES, TELEMETRY
 from inquest.faults import Fault
+from inquest.kube import Cluster
 from inquest.resource.diagnosis import Diagnosis
 from inquest.settings import Settings
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from inquest.analysis import thresholds
 from inquest.analysis.chance import binomial, fisher
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Comparison
 from inquest.analysis.forecast import band
 from inquest.analysis.graph import CallGraph
@@ -18,6 +17,7 @@ from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.series import Key
 from inquest.analysis.ramps import ramps
 from inquest.evidence.tables import Evidence, Window
+from inquest.kube import Cluster
 from inquest.resource.hypothesis import Signal
 from tests.agent.sketch import START, table
 

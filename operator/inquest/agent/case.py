@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from inquest.analysis.brief import ModelHypothesiser
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Shift
 from inquest.analysis.measures import Measures
 from inquest.analysis.measures.series import Key
@@ -13,6 +12,7 @@ from inquest.analysis.thresholds import Bar, detection
 from inquest.analysis.triage.clues import Lead, Scene
 from inquest.evidence.source import Past, Source
 from inquest.evidence.tables import Evidence, Window
+from inquest.kube import Cluster
 from inquest.proof.cut import Cut
 from inquest.proof.verifier import Outcome, Verifier
 from inquest.resource.diagnosis import Diagnosis, Reason

@@ -6,7 +6,6 @@ from dataclasses import replace
 from inquest.agent.case import Case
 from inquest.analysis import phrases
 from inquest.analysis import thresholds as th
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Comparison, looks_back
 from inquest.analysis.episodes import COARSE
 from inquest.analysis.graph import CallGraph
@@ -18,6 +17,7 @@ from inquest.analysis.triage.clues import Scene, beginnings
 from inquest.analysis.triage.state import asked_about
 from inquest.evidence.source import Past
 from inquest.evidence.tables import Window, iso
+from inquest.kube import Cluster
 from inquest.proof.cut import place
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import Phase

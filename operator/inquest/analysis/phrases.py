@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
-from inquest.analysis.findings import ClientError
 from inquest.analysis.measures.paths import LOGGED, THEN
 from inquest.analysis.measures.series import Key
 from inquest.analysis.measures.traces import OUTGOING
 from inquest.analysis.triage.clues import Clue, Lead, Scene, best, errors_heard
 from inquest.analysis.triage.naming import odd_pod
 from inquest.faults import Fault
+from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Kind, Signal
 
 _CALLS = {

@@ -7,7 +7,7 @@ import click
 from inquest.cli.target import TARGETS, target
 
 if TYPE_CHECKING:
-    from inquest.outside.incident import Incident
+    from inquest.mcp.incident import Incident
 
 
 @click.command(epilog=TARGETS)
@@ -17,6 +17,6 @@ def command(incident: "Incident") -> None:
 
     The agent sees only the time before the cut, and learns only whether a hypothesis passes.
     """
-    from inquest.outside.server import serve
+    from inquest.mcp.server import serve
 
     serve(incident)

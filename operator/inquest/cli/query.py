@@ -11,7 +11,7 @@ from inquest.cli.target import TARGETS, target
 from inquest.cli.terminal import inert, note
 
 if TYPE_CHECKING:
-    from inquest.outside.incident import Incident
+    from inquest.mcp.incident import Incident
 
 CHARACTERS_A_ROW = 100_000
 """A shell has no context to protect. This only keeps the output finite."""
@@ -43,7 +43,7 @@ def command(
     Without SQL, print the briefing: the symptom, the tables, and what changed.
     """
     from inquest.evidence.tables import TELEMETRY
-    from inquest.investigator.actions import Fetch, PromQl, ReadRunbook
+    from inquest.llm.actions import Fetch, PromQl, ReadRunbook
 
     if sql is None and (held_back or minutes or promql):
         raise click.UsageError("--held-back, --minutes and --promql need SQL to run.")

@@ -45,7 +45,7 @@ def subject(
             return investigation, _recorded(investigation, recording, settings)
         return investigation, Exhibits(gaps=[_NO_TELEMETRY] if investigation.status.work.cut else [])
 
-    from inquest.outside.targets import INVESTIGATION
+    from inquest.mcp.targets import INVESTIGATION
     from inquest.sources.live import Backends
 
     kind, _, name = target.rpartition("/")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from inquest import investigator
+from inquest import llm
 from inquest.agent.inquiry import Inquiry, OnStep
 from inquest.cli.terminal import explain
 from inquest.errors import RecordingError
@@ -18,7 +18,7 @@ from inquest.settings import Settings
 def inquiry(
     spec: Spec, source: Source, settings: Settings, *, resume: Diagnosis | None = None, on_step: OnStep | None = None
 ) -> Inquiry:
-    return Inquiry(spec, source, settings, resume=resume, model=investigator.create(settings), on_step=on_step)
+    return Inquiry(spec, source, settings, resume=resume, model=llm.create(settings), on_step=on_step)
 
 
 def replaying(recording: Recording, settings: Settings) -> Inquiry:

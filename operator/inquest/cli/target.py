@@ -32,7 +32,7 @@ def target(command: Callable[..., None]) -> Callable[..., None]:
         config: Path | None,
         **rest: Any,
     ) -> None:
-        from inquest.outside.targets import open_incident
+        from inquest.mcp.targets import open_incident
         from inquest.settings import load
 
         settings, spec = load(config), options.spec(service, symptom, started_at)

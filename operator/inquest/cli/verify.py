@@ -8,7 +8,7 @@ from inquest.cli.target import TARGETS, target
 from inquest.cli.terminal import Exit
 
 if TYPE_CHECKING:
-    from inquest.outside.incident import Incident
+    from inquest.mcp.incident import Incident
 
 NO_FRESH_DATA = 4
 
@@ -38,7 +38,7 @@ def command(
 
     `inquest query TARGET` lists the signals. Prints `pass` (exit code 0), `fail` (3) or `no fresh data` (4).
     """
-    from inquest.investigator.actions import Submit
+    from inquest.llm.actions import Submit
 
     if not rises and not falls:
         raise click.UsageError("Give at least one prediction, with --rises or --falls.")

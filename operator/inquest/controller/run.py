@@ -5,11 +5,11 @@ The agent is imported and its graph compiled before the port opens, so that the 
 
 from contextlib import closing
 
-from inquest import investigator
+from inquest import llm
 from inquest.agent.graph import graph
 from inquest.agent.inquiry import Inquiry, OnStep
 from inquest.controller.serving import operate
-from inquest.investigator.ledger import LeaseLedger
+from inquest.llm.ledger import LeaseLedger
 from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.spec import Spec
 from inquest.runbooks import Library
@@ -28,7 +28,7 @@ def run(settings: Settings, *, context: str | None = None) -> None:
 
         def investigate(namespace: str, spec: Spec, resume: Diagnosis | None, on_step: OnStep) -> Inquiry:
             source = backends.source(namespace, spec.started_at.timestamp() if spec.started_at else None)
-            model = investigator.create(settings, ledger)
+            model = llm.create(settings, ledger)
             return Inquiry(spec, source, settings, resume=resume, model=model, on_step=on_step)
 
         operate(settings, cluster, own_namespace, investigate)

@@ -24,7 +24,7 @@ _SAMPLES = """
     order by series, time
 """
 _KEYS: dict[Table, str] = {
-    "metrics": "metric, service, pod, node, namespace, labels",
+    "metrics": "metric, service, pod, node, namespace, labels, peer, route",
     "spans": "trace_id, span_id, kind, time",
     "logs": "time, service, pod, line",
 }

@@ -23,12 +23,22 @@ def _schema(columns: str) -> pa.Schema:
 
 
 # A metric is about a pod (service and pod set), a whole service (pod null) or a node (service null); `labels` is
-# a JSON object. A span's kind is server, client, internal, producer or consumer; its peer is the host or service
-# that a client span called, without a port. A name from another namespace is written `name.namespace`.
+# a JSON object. With a `peer` it is about the calls from the service to that peer, as the client sees them, and with a
+# `route` about that route alone. A name from another namespace is written `name.namespace`.
+#
+# A span's kind is server, client, internal, producer or consumer; its peer is the host or service that a client span
+# called, without a port. `code` is an HTTP status or the name of a gRPC one, `statement` has no values, and
+# `destination` is a queue or topic. `found_by` is null in the sample, whose shares are those of the traffic, and
+# `failed` or `slow` in a trace that only a search for such traces found.
+#
+# A log row is one record, so a stack trace is one `line`. Its `exception` is the root cause, as `Type: message`.
 SCHEMAS: dict[Table, pa.Schema] = {
-    "metrics": _schema("time service pod node metric value namespace labels"),
-    "spans": _schema("time duration trace_id span_id parent_id service pod operation kind peer error namespace"),
-    "logs": _schema("time service pod trace_id line namespace"),
+    "metrics": _schema("time service pod node metric value namespace labels peer route"),
+    "spans": _schema(
+        "time duration trace_id span_id parent_id service pod operation kind peer error namespace "
+        "route code exception message db_system statement destination version found_by"
+    ),
+    "logs": _schema("time service pod trace_id line namespace level exception"),
     "calls": _schema("caller callee namespace"),
     "objects": _schema("time kind namespace name body"),
 }

@@ -2,12 +2,12 @@
 
 from inquest.analysis import phrases
 from inquest.analysis.detect import Shift
-from inquest.analysis.findings import Finding
 from inquest.analysis.measures.paths import LOGGED, THEN
 from inquest.analysis.measures.series import Key
 from inquest.analysis.thresholds import Bar
 from inquest.evidence.source import Citation, Source
 from inquest.evidence.tables import Window, iso
+from inquest.kube.findings import Finding
 from inquest.resource.diagnosis import Check
 from inquest.resource.hypothesis import Signal
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from inquest.analysis import thresholds as th
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.episodes import COARSE, Episode, around, episodes, is_harm, symptoms
 from inquest.analysis.forecast import band, median
 from inquest.analysis.measures import Measures
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
+from inquest.kube import Cluster
 
 AFTERMATH = 900.0
 """Seconds after the time of notice that are searched for the episode's end."""

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from inquest.analysis import thresholds as th
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.episodes import COARSE
 from inquest.analysis.measures import Measures
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
+from inquest.kube import Cluster
 from inquest.proof.cut import Cut
 
 

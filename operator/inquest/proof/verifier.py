@@ -11,9 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from inquest.analysis import thresholds as th
-from inquest.analysis.cluster import Cluster
 from inquest.analysis.detect import Comparison, Shift, looks_back
-from inquest.analysis.findings import Finding
 from inquest.analysis.graph import CallGraph
 from inquest.analysis.measures.logs import WILDCARD, masked
 from inquest.analysis.measures.metrics import Metrics
@@ -26,6 +24,8 @@ from inquest.analysis.triage.weighing import only_metrics
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Window
 from inquest.faults import Fault
+from inquest.kube import Cluster
+from inquest.kube.findings import Finding
 from inquest.proof import checks
 from inquest.proof.cut import Cut
 from inquest.proof.heldback import HeldBack

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inquest.analysis.cluster import Cluster
-from inquest.analysis.findings import Complaint
 from inquest.analysis.measures.logs import Logs
 from inquest.analysis.measures.metrics import Metrics
 from inquest.analysis.measures.paths import steps
 from inquest.analysis.measures.series import EMPTY, Key, Series, identify
 from inquest.analysis.measures.traces import Traces, distinct
 from inquest.evidence.tables import Coverage, Evidence, Table, Window
+from inquest.kube import Cluster
+from inquest.kube.findings import Complaint
 from inquest.resource.hypothesis import Signal
 
 _RATE_STEP = 10.0

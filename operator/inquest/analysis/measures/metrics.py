@@ -12,6 +12,7 @@ from inquest.resource.hypothesis import Signal
 
 class Metrics:
     def __init__(self, table: pa.Table) -> None:
+        table = rows_where(table, pc.and_(table["peer"].is_null(), table["route"].is_null()))
         table = rows_where(table, pc.and_(pc.is_finite(table["value"]), table["time"].is_valid()).fill_null(False))
         time, value = seconds(table["time"]), table["value"].to_numpy()
         subject, subjects = encode(pc.coalesce(table["service"], table["node"]))

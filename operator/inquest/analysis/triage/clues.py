@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Comparison, Shift
-from inquest.analysis.findings import Change, Finding
 from inquest.analysis.forecast import median
 from inquest.analysis.graph import CallGraph
 from inquest.analysis.measures.logs import is_error
@@ -15,6 +14,7 @@ from inquest.analysis.measures.series import Key
 from inquest.analysis.measures.traces import OUTGOING
 from inquest.evidence.tables import Window
 from inquest.faults import Fault
+from inquest.kube.findings import Change, Finding
 from inquest.resource.hypothesis import Kind, Signal
 
 

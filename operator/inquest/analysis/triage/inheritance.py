@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
-from inquest.analysis.findings import ClientError
 from inquest.analysis.triage.clues import (
     FAILING,
     LAGGING,
@@ -19,6 +18,7 @@ from inquest.analysis.triage.clues import (
     striking,
     weight,
 )
+from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Signal
 
 TIMEOUT = 0.3

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
-from inquest.analysis.findings import ClientError
 from inquest.analysis.measures import SERVER_ERROR
 from inquest.analysis.triage.clues import (
     FAILING,
@@ -23,6 +22,7 @@ from inquest.analysis.triage.clues import (
 )
 from inquest.analysis.triage.inheritance import TIMEOUT
 from inquest.faults import Fault
+from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Signal
 
 _GARBAGE = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")

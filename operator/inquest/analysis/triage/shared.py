@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from inquest.analysis import thresholds as th
 from inquest.analysis.detect import Shift
-from inquest.analysis.findings import ClientError
 from inquest.analysis.triage.clues import (
     LAGGING,
     Clue,
@@ -20,6 +19,7 @@ from inquest.analysis.triage.clues import (
 )
 from inquest.analysis.triage.links import slow_links
 from inquest.faults import Fault
+from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Kind, Signal
 
 CLUSTER_DNS = "kube-dns"

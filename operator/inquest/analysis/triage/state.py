@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from inquest.analysis import thresholds as th
-from inquest.analysis.findings import Finding
 from inquest.analysis.measures.series import Key
 from inquest.analysis.triage.clues import FAILING, Clue, Clues, Lead, Scene, best
 from inquest.evidence.tables import iso
 from inquest.faults import Fault
+from inquest.kube.findings import Finding
 from inquest.resource.hypothesis import Kind, Signal
 from inquest.resource.spec import Spec
 

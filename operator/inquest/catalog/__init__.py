@@ -1,0 +1,1 @@
+"""What Inquest knows by name, as data: metric conventions, exporters' signals and mechanisms."""

@@ -1,0 +1,106 @@
+"""Addresses: which service stands behind one, and which ones a workload is configured to call."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from inquest.kube.objects import dig, each
+from inquest.kube.snapshot import Snapshot, Workload, containers
+
+HOST = r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}"
+_ADDRESS = re.compile(
+    rf"://(?:[^/@\s]{{0,256}}@|/)?(?P<host>{HOST})(?::(?P<port>\d{{1,5}}))?(?![\w$@{{(-])"
+    rf"|(?<![\w./$-])(?P<bare>{HOST}):(?P<its_port>\d{{2,5}})(?![\w.:@-])"
+)
+_NAMES_A_HOST = re.compile(r"(?i)(?:^|[_.-])(host|hostname|addr|address|server|endpoint|url|uri|broker|upstream)s?$")
+_NOT_A_CALL = re.compile(r"(?i)no_proxy|listen|bind|advertise|allowed|origin|image|public|external")
+_IP = re.compile(r"\d{1,3}(\.\d{1,3}){3}|[0-9a-f]*:[0-9a-f:]*")
+LOCAL = frozenset({"localhost", "127.0.0.1", "0.0.0.0", "::1", "::"})
+
+
+@dataclass(frozen=True)
+class Address:
+    """An address in a workload's configuration."""
+
+    workload: Workload
+    where: str
+    """The field, such as "env CART_ADDR"."""
+    host: str
+    port: int | None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+
+def is_ip(host: str) -> bool:
+    return bool(_IP.fullmatch(host))
+
+
+class Directory:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._cluster_ips = {
+            ip: name
+            for name, service in snapshot.all("Service").items()
+            for ip in [dig(service, "spec", "clusterIP"), *each(service, "spec", "clusterIPs")]
+            if ip and ip != "None"
+        }
+
+    def shorten(self, address: str) -> str:
+        """The host without its port and the cluster's domain: `name` here, `name.namespace` elsewhere."""
+        host = address.lower().rpartition("://")[2].lstrip("/").partition("/")[0]
+        if host.startswith("["):
+            return host[1:].partition("]")[0]
+        host = (host.partition(":")[0] if host.count(":") == 1 else host).rstrip(".")
+        labels = host.split(".")
+        if "svc" in labels[2:4]:
+            labels = labels[: labels.index("svc", 2)][-2:]
+        elif len(labels) in (2, 3) and labels[1] in self._snapshot.all("Service") and labels[0] in self._snapshot.pods:
+            return labels[1]
+        if len(labels) == 2 and labels[1] == self._snapshot.namespace:
+            return labels[0]
+        return ".".join(labels)
+
+    def service_object(self, address: str) -> str | None:
+        """The name of the Service object that the address stands for."""
+        host = self.shorten(address)
+        return host if host in self._snapshot.all("Service") else self._cluster_ips.get(host)
+
+    def resolve(self, address: str) -> str | None:
+        host, names = self.shorten(address), self._snapshot.names
+        if found := names.address(self._cluster_ips.get(host, host)):
+            return found
+        return next((name for name in (names.workload(host), names.pod(host)) if name in names.services), None)
+
+    @cached_property
+    def configured(self) -> list[Address]:
+        """Every address in env values and arguments."""
+        found = (address for workload in self._snapshot.workloads for address in self._addresses(workload))
+        return list(dict.fromkeys(found))
+
+    def _addresses(self, workload: Workload) -> Iterator[Address]:
+        for container in containers(workload.spec):
+            env = {str(v.get("name")): str(v["value"]) for v in each(container, "env") if v.get("value")}
+            fields = [(f"env {name}", name, value) for name, value in env.items()]
+            for word in map(str, [*each(container, "command"), *each(container, "args")]):
+                flag, _, value = word.partition("=") if word.startswith("-") else ("", "", word)
+                fields.append((f"argument {flag}" if flag else "the command", flag, value))
+            for where, key, value in fields:
+                if _NOT_A_CALL.search(key):
+                    continue
+                if "$(" in value:
+                    value = _expand(value, env)
+                if ":" in value:
+                    for found in _ADDRESS.finditer(value):
+                        host, port = found["host"] or found["bare"], found["port"] or found["its_port"]
+                        if not host.isdigit():
+                            yield Address(workload, where, self.shorten(host), int(port) if port else None)
+                elif (named := _NAMES_A_HOST.search(key)) and re.fullmatch(HOST, value) and not value.isdigit():
+                    port = env.get(f"{key[: named.start(1)]}PORT", "") if named.start(1) else ""
+                    if value.lower() not in ("true", "false"):
+                        yield Address(workload, where, self.shorten(value), int(port) if port.isdecimal() else None)
+
+
+def _expand(value: str, env: dict[str, str]) -> str:
+    return re.sub(r"\$\((\w+)\)", lambda found: env.get(found[1], found[0]), value)

@@ -1,0 +1,106 @@
+"""Objects that the API server refuses to create. There is no pod to look at, only the controller's word."""
+
+import re
+from collections.abc import Iterator
+
+from inquest.faults import Fault
+from inquest.kube.changes import mend, revisions
+from inquest.kube.findings import Finding
+from inquest.kube.objects import Json, condition, created, dig, edited, name_of, part, quantity, quote, when
+from inquest.kube.pods import harm
+from inquest.kube.snapshot import Workload
+from inquest.kube.survey import ODDITY, Survey, Trouble
+from inquest.resource.hypothesis import Kind
+
+_QUOTAS = {
+    "cpu": Fault.CPU_QUOTA_EXCEEDED,
+    "memory": Fault.MEMORY_QUOTA_EXCEEDED,
+    "pods": Fault.POD_QUOTA_EXCEEDED,
+    "services": Fault.SERVICE_QUOTA_EXCEEDED,
+    "storage": Fault.STORAGE_QUOTA_EXCEEDED,
+    "persistentvolumeclaims": Fault.STORAGE_QUOTA_EXCEEDED,
+}
+
+
+def pods_refused(survey: Survey) -> Iterator[Finding]:
+    for workload in survey.snapshot.workloads:
+        makers = [("ReplicaSet", child) for child in revisions(workload)[-1:] if workload.kind == "Deployment"]
+        makers += [("Job", child) for child in workload.children if workload.kind == "CronJob"]
+        for kind, maker in makers or [(workload.kind, workload.obj)]:
+            if not _short(kind, maker):
+                continue
+            events = [e for e in reversed(survey.snapshot.events(kind, maker)) if e.reason == "FailedCreate"]
+            failure = condition(maker, "ReplicaFailure") or condition(workload.obj, "ReplicaFailure")
+            said: list[tuple[str, float | None]] = [
+                (e.message, e.first) for e in events if survey.recent(e.last) or failure
+            ]
+            said.append((failure.get("message") or "", when(failure, "lastTransitionTime")))
+            for message, since in said:
+                if trouble := _refusal(survey, workload, message):
+                    since = when(failure, "lastTransitionTime") or since
+                    yield harm(
+                        survey, workload, trouble, since, survey.kubectl("describe", kind.lower(), name_of(maker))
+                    )
+                    break
+
+
+def full_quotas(survey: Survey) -> Iterator[Finding]:
+    for name, quota in survey.all("ResourceQuota").items():
+        for resource, used, hard in usage(quota):
+            if quantity(used) >= quantity(hard) > 0:
+                statement = f"ResourceQuota {name} is used up: {resource} is at {used} of {hard}"
+                query = survey.kubectl("describe", "resourcequota", name)
+                namespace, fault = survey.snapshot.namespace, quota_fault(resource)
+                yield Finding(Kind.NAMESPACE, namespace, fault, statement, query, frozenset(), 2 * ODDITY, outage=False)
+
+
+def usage(quota: Json) -> list[tuple[str, str, str]]:
+    """Each resource, with how much is used and allowed."""
+    hard = part(quota, "status", "hard") or part(quota, "spec", "hard")
+    return [(resource, dig(quota, "status", "used", resource) or "0", limit) for resource, limit in hard.items()]
+
+
+def quota_fault(resource: str) -> Fault:
+    words = re.split(r"[./-]", resource.rpartition("/")[2])
+    return next((_QUOTAS[word] for word in words if word in _QUOTAS), Fault.QUOTA_EXCEEDED)
+
+
+def quota_trouble(survey: Survey, name: str, resource: str, statement: str, *evidence: str) -> Trouble:
+    quota = survey.all("ResourceQuota").get(name, {})
+    step = mend(quota, "Raise the quota", survey.kubectl("edit", "resourcequota", name))
+    culprit, query = (Kind.NAMESPACE, survey.snapshot.namespace), survey.kubectl("describe", "resourcequota", name)
+    since = edited(quota) or created(quota)
+    lowered = (f"ResourceQuota {name} was set {round((survey.now - (since or 0)) / 60)} min ago",)
+    evidence += lowered if survey.recent(since) else ()
+    return Trouble(quota_fault(resource), statement, evidence, (step,), culprit=culprit, query=query)
+
+
+def _short(kind: str, maker: Json) -> bool:
+    status = part(maker, "status")
+    if kind == "Job":
+        return not any(status.get(count) for count in ("active", "succeeded", "failed"))
+    wanted = dig(maker, "spec", "replicas") or status.get("desiredNumberScheduled") or 0
+    return wanted > (status.get("replicas") or status.get("currentNumberScheduled") or 0)
+
+
+def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None:
+    if quota := re.search(
+        r"exceeded quota: ([^,]+), requested: ([^=]+)=([^,]+).*used: \2=([^,]+).*: \2=([^,\s]+)", message
+    ):
+        name, resource, asked, used, hard = quota.groups()
+        statement = (
+            f"ResourceQuota {name} refuses {workload}: {resource} is at {used} of {hard}, and it needs {asked} more"
+        )
+        return quota_trouble(survey, name, resource, statement, quote(message))
+    if quota := re.search(r"failed quota: ([^:]+): must specify ([\w./-]+)", message):
+        statement = f"ResourceQuota {quota[1]} refuses {workload}, whose pods do not state {quota[2]}"
+        return Trouble(Fault.ADMISSION_DENIED, statement, (quote(message),))
+    if account := re.search(r'serviceaccount "([^"]+)" not found', message):
+        if account[1] in survey.all("ServiceAccount"):
+            return None
+        statement = f"{workload} cannot create pods: ServiceAccount {account[1]} does not exist"
+        step = mend(workload.obj, "Add the account", survey.kubectl("create", "serviceaccount", account[1]))
+        return Trouble(Fault.MISSING_SERVICE_ACCOUNT, statement, (quote(message),), (step,))
+    if refused := re.search(r"is (?:forbidden|invalid): (.+)|((?:admission|failed calling) webhook.+)", message):
+        return Trouble(Fault.ADMISSION_DENIED, f"{workload} cannot create pods: {quote(refused[1] or refused[2])}")
+    return None

@@ -1,0 +1,150 @@
+"""Nodes that fail their pods. Only the conditions that Kubernetes defines are read; others may mean anything."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from inquest.faults import Fault
+from inquest.kube.findings import ClientError, Complaint, Finding
+from inquest.kube.objects import (
+    Json,
+    condition,
+    dig,
+    earliest,
+    kubectl,
+    labels_of,
+    listed,
+    name_of,
+    quote,
+    when,
+)
+from inquest.kube.pods import harm
+from inquest.kube.snapshot import Pod
+from inquest.kube.survey import DOUBTFUL, MIN_LINES, ODDITY, SHARED, Survey, Trouble, cite
+from inquest.resource.hypothesis import Kind
+
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+_RUNTIME = re.compile(r"(?i)container runtime (is down|status check)|PLEG is not healthy|containerd|cri-?o|docker")
+
+
+def is_control_plane(node: Json) -> bool:
+    labels = labels_of(node)
+    roles = {labels.get("kubernetes.io/role"), *(key.removeprefix("node-role.kubernetes.io/") for key in labels)}
+    return bool(roles & {"control-plane", "master"})
+
+
+def node_trouble(survey: Survey, node: Json) -> Trouble | None:
+    name, found = name_of(node), condition(node, "Ready")
+    if found.get("status") == "Unknown":
+        fault, what = Fault.KUBELET_DOWN, "has stopped reporting: its kubelet is down or cut off"
+    elif found.get("status") == "False" and _RUNTIME.search(found.get("message") or ""):
+        fault, what = Fault.CONTAINER_RUNTIME_DOWN, "is not ready: its container runtime is down"
+    elif found.get("status") == "False" or (found := condition(node, "NetworkUnavailable")).get("status") == "True":
+        fault, what = Fault.NODE_NOT_READY, f"is not ready: {quote(found.get('message') or str(found.get('type')))}"
+    elif found := next((c for kind in _PRESSURES if (c := condition(node, kind)).get("status") == "True"), {}):
+        fault, what = Fault.NODE_PRESSURE, f"is under {found['type']}"
+    else:
+        return None
+    return Trouble(
+        fault,
+        f"Node {name} {what}",
+        (quote(f"Condition {found.get('type')} is {found.get('status')}: {found.get('message') or ''}"),),
+        (f"Keep new pods off it: {kubectl('cordon', name)}",),
+        since=when(found, "lastTransitionTime"),
+        culprit=(Kind.NODE, name),
+        query=kubectl("describe", "node", name),
+    )
+
+
+def on_a_broken_node(survey: Survey, pod: Pod) -> Trouble | None:
+    trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {}))
+    return trouble if trouble and trouble.fault is not Fault.NODE_PRESSURE else None
+
+
+def broken_nodes(survey: Survey) -> Iterator[Finding]:
+    """A dead node's pods keep the status that they last had, and are later marked for deletion."""
+    hosted = defaultdict(list)
+    for pod in survey.snapshot.pods.values():
+        if pod.phase not in ("Succeeded", "Failed"):
+            hosted[pod.node].append(pod)
+    for name, node in survey.all("Node").items():
+        if not (trouble := node_trouble(survey, node)):
+            continue
+        pods = hosted[name] if trouble.fault is not Fault.NODE_PRESSURE else []
+        pods = [pod for pod in pods if pod.workload.kind != "DaemonSet"]
+        for workload in dict.fromkeys(pod.workload for pod in pods):
+            here = [pod for pod in workload.pods if pod.node == name and pod.active]
+            if here or workload.ready < (workload.desired or 0):
+                yield harm(survey, workload, trouble, trouble.since, "", here)
+        yield node_finding(name, trouble, frozenset(), 2 * ODDITY)
+
+
+def evictions(survey: Survey) -> Iterator[Finding]:
+    for workload in survey.snapshot.workloads:
+        evicted = [pod for pod in workload.pods if dig(pod.obj, "status", "reason") == "Evicted"]
+        times = {pod: when(condition(pod.obj, "Ready"), "lastTransitionTime") or pod.born for pod in evicted}
+        if not (evicted := [pod for pod in evicted if survey.recent(times[pod])]):
+            continue
+        pod, since = evicted[-1], earliest(times[pod] for pod in evicted)
+        message = quote(dig(pod.obj, "status", "message") or "")
+        trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {}))
+        trouble = trouble or Trouble(Fault.EVICTED, f"{workload} had {len(evicted)} pods evicted: {message}")
+        replaced = workload.ready >= (workload.desired or 1) and len(evicted) < MIN_LINES
+        trouble = replace(
+            trouble, evidence=(f"Pod {pod.name} was evicted: {message}",), cap=DOUBTFUL if replaced else 1
+        )
+        yield harm(survey, workload, trouble, since, survey.kubectl("describe", "pod", pod.name))
+
+
+def services_unreachable_from_one_node(survey: Survey) -> Iterator[Finding]:
+    """Pods reach Services, the cluster's DNS among them, through rules that kube-proxy keeps on their own node."""
+    snapshot = survey.snapshot
+    if len({pod.node for pod in snapshot.pods.values()} - {None}) < 2:
+        return
+    stuck: dict[str | None, list[Complaint]] = defaultdict(list)
+    for complaint in survey.complaints:
+        nodes = {pod.node for w in snapshot.named.get(complaint.caller, ()) for pod in w.pods if pod.active}
+        if nodes and complaint.count >= MIN_LINES and _never_connected(complaint) and _sound(survey, complaint.target):
+            stuck[nodes.pop() if len(nodes) == 1 else None].append(complaint)
+    if len(stuck) != 1 or not (node := next(iter(stuck))):
+        return
+    callers, targets = {c.caller for c in stuck[node]}, {c.target for c in stuck[node]}
+    statement = f"only callers on Node {node} ({listed(callers)}) cannot reach {listed(targets)}, whose pods are ready"
+    since = earliest(time for complaint in stuck[node] for time in complaint.times[:1])
+    trouble = Trouble(Fault.KUBE_PROXY_DOWN, statement, cite(stuck[node]), since=since)
+    # It is never more than an inference: the callers may have trouble of their own, and so may a single callee.
+    yield node_finding(node, trouble, frozenset(callers), DOUBTFUL - 0.05 if len(targets) > 1 else ODDITY)
+
+
+def node_finding(node: str, trouble: Trouble, victims: frozenset[str], weight: float) -> Finding:
+    query = trouble.query or kubectl("-n", "kube-system", "get", "pods", "--field-selector", f"spec.nodeName={node}")
+    return Finding(
+        Kind.NODE,
+        node,
+        trouble.fault,
+        trouble.statement,
+        query,
+        victims,
+        weight,
+        trouble.since,
+        outage=weight >= SHARED,
+        evidence=trouble.evidence,
+        next_steps=trouble.steps,
+    )
+
+
+def _never_connected(complaint: Complaint) -> bool:
+    connecting = re.search(r"(?i)dial|connect", complaint.example)
+    return complaint.error in (ClientError.LOOKUP, ClientError.REFUSED) or (
+        complaint.error is ClientError.TIMED_OUT and bool(connecting)
+    )
+
+
+def _sound(survey: Survey, target: str) -> bool:
+    """Whether the target has ready endpoints, or is a private address that no Service here has any more."""
+    if target in survey.snapshot.named:
+        slices = survey.snapshot.slices.get(target, ())
+        return any(dig(e, "conditions", "ready") is not False for s in slices for e in s.get("endpoints") or ())
+    known = (dig(service, "spec", "clusterIP") or "" for service in survey.all("Service").values())
+    return any(ip.split(".")[:2] == target.split(".")[:2] for ip in known if "." in ip)

@@ -1,0 +1,164 @@
+"""Probes that fail, held against the ports and protocols that the container really has."""
+
+import re
+from dataclasses import replace
+
+from inquest.faults import Fault
+from inquest.kube.changes import limit_before, mend
+from inquest.kube.checks.crashes import exits
+from inquest.kube.objects import Json, dig, each, listed, part, quantity, quote, when
+from inquest.kube.pods import unready_since
+from inquest.kube.snapshot import Pod, containers
+from inquest.kube.survey import DOUBTFUL, RECENT, Survey, Trouble
+
+WARM_UP = 90.0
+"""Seconds past its probes' own allowance for which a container that is not listening may just be starting."""
+_HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
+_UNEXPLAINED = (Fault.LIVENESS_PROBE_TOO_EARLY, Fault.LIVENESS_PROBE_FAILING, Fault.READINESS_PROBE_FAILING)
+_NO_LISTENER = re.compile(r"connection refused|failed to connect|dial tcp")
+_SLOW = re.compile(r"(?i)timeout|timed out|deadline exceeded")
+_OTHER_PROTOCOL = re.compile(
+    r"malformed HTTP|HTTP response to HTTPS client|does not look like a TLS handshake|server preface"
+    r"|does not implement the grpc health|HTTP request to an HTTPS server"
+)
+
+
+def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
+    for end in exits(pod):
+        kills = [
+            found[1]
+            for event in survey.snapshot.events("Pod", pod.obj)
+            if (found := re.match(rf"Container {re.escape(end.name)} failed (liveness|startup) probe", event.message))
+            and event.last > (end.finished or survey.now) - RECENT
+        ]
+        if not kills or not end.loops(survey.now):
+            continue
+        kind, container = kills[-1], _declared(pod, end.name)
+        probe = part(container, f"{kind}Probe")
+        message = _failure(survey, pod, kind)
+        grace = pod.spec.get("terminationGracePeriodSeconds") or 30
+        cap = 1.0
+        if wrong := _wrong_port(pod, container, kind, message):
+            fault, why = Fault.LIVENESS_PROBE_WRONG_PORT, wrong
+        elif wrong := _wrong_protocol(container, kind, message):
+            fault, why = Fault.LIVENESS_PROBE_WRONG_PROTOCOL, wrong
+        elif _NO_LISTENER.search(message) and end.ran <= _allowance(probe) + grace + 10:
+            fault, why = Fault.LIVENESS_PROBE_TOO_EARLY, f"gives it only {_allowance(probe):.0f} s to start listening"
+        else:
+            fault, why = Fault.LIVENESS_PROBE_FAILING, f"fails: {_detail(message)}"
+            cap = DOUBTFUL if _SLOW.search(message) else cap  # Slowness has a cause of its own.
+        statement = f"{end.who} is restarted because its {kind} probe {why}"
+        evidence = (f"{end.restarts} restarts", *filter(None, [quote(message)]))
+        since = end.since(survey)
+        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), since, cap, settling=end.restarts < 2)
+        return _starved(survey, pod, container, message, trouble)
+    return None
+
+
+def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
+    for status in () if pod.ready else pod.statuses:
+        if status.get("ready") or dig(status, "state", "running") is None:
+            continue
+        container = _declared(pod, status.get("name"))
+        probe, message = part(container, "readinessProbe"), _failure(survey, pod, "readiness")
+        if not probe and not container.get("startupProbe"):
+            continue
+        started = when(status, "state", "running", "startedAt") or pod.born or 0
+        allowance = sum(_allowance(container[p]) for p in ("readinessProbe", "startupProbe") if container.get(p))
+        starting = survey.now - started < allowance + WARM_UP
+        if not message and starting:
+            continue
+        cap, settling = 1.0, False
+        if wrong := _wrong_port(pod, container, "readiness", message):
+            fault, why = Fault.READINESS_PROBE_WRONG_PORT, wrong
+        elif wrong := _wrong_protocol(container, "readiness", message):
+            fault, why = Fault.READINESS_PROBE_WRONG_PROTOCOL, wrong
+        else:
+            message = message or _failure(survey, pod, "startup")
+            fault, why = Fault.READINESS_PROBE_FAILING, f"fails: {_detail(message)}" if message else "fails"
+            # No wait mends a path that does not exist.
+            settling = starting and not re.search(r"statuscode: 40[145]", message)
+            slow = _SLOW.search(message) and (not _NO_LISTENER.search(message) or unready_since(pod) != pod.born)
+            cap = DOUBTFUL if slow or (settling and pod.workload.ready) else cap
+        if settling and message and unready_since(pod) != pod.born and not status.get("restartCount"):
+            settling = False  # It was ready before, so this is no start-up.
+        path = dig(probe, "httpGet", "path")
+        statement = f"{pod.workload} gets no traffic because its readiness probe{f' on {path}' if path else ''} {why}"
+        evidence = (quote(message),) if message else ()
+        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), None, cap, settling)
+        return _starved(survey, pod, container, message, trouble)
+    return None
+
+
+def probe_port(container: Json, probe: Json) -> int | str | None:
+    """The port that a probe asks: a number, or a name that the container does not have."""
+    port = next((dig(probe, handler, "port") for handler in _HANDLERS if probe.get(handler)), None)
+    return next((p.get("containerPort") for p in each(container, "ports") if port and p.get("name") == port), port)
+
+
+def _starved(survey: Survey, pod: Pod, container: Json, message: str, trouble: Trouble) -> Trouble:
+    """A sound probe gets no answer from a container that has just lost most of its CPU."""
+    before, limit = limit_before(pod.workload, container, "cpu"), dig(container, "resources", "limits", "cpu")
+    unanswered = _NO_LISTENER.search(message) or _SLOW.search(message)
+    cut = before and quantity(limit) <= (quantity(before) or 1) / 2 and survey.rollout(pod.workload, pod.born)
+    if not (cut and unanswered and trouble.fault in _UNEXPLAINED):
+        return trouble
+    statement = f"{pod.workload} misses its probes since a rollout cut its CPU limit from {before} to {limit}"
+    return replace(trouble, fault=Fault.CPU_THROTTLED, statement=statement, steps=())
+
+
+def _declared(pod: Pod, name: str | None) -> Json:
+    """The container with the probes that its author wrote. A service mesh points the pod's own at its sidecar."""
+    container = pod.container(name)
+    if any("/app-health/" in str(container.get(f"{kind}Probe")) for kind in ("liveness", "readiness", "startup")):
+        return next((c for c in containers(pod.workload.spec) if c.get("name") == name), container)
+    return container
+
+
+def _failure(survey: Survey, pod: Pod, kind: str) -> str:
+    messages = [e.message for e in survey.warnings(pod, "Unhealthy") if e.message.lower().startswith(kind)]
+    return next(filter(_OTHER_PROTOCOL.search, messages), messages[0] if messages else "")
+
+
+def _detail(message: str) -> str:
+    return quote(message.partition(": ")[2] or message)
+
+
+def _allowance(probe: Json) -> float:
+    failures = probe.get("failureThreshold") or 3
+    return float((probe.get("initialDelaySeconds") or 0) + (probe.get("periodSeconds") or 10) * failures)
+
+
+def _others(container: Json, kind: str) -> list[Json]:
+    kinds = {"liveness", "readiness", "startup"} - {kind}
+    return [probe for other in sorted(kinds) if (probe := container.get(f"{other}Probe"))]
+
+
+def _wrong_port(pod: Pod, container: Json, kind: str, message: str) -> str | None:
+    port = probe_port(container, part(container, f"{kind}Probe"))
+    served = {p.get("containerPort") for p in each(container, "ports")}
+    served |= {probe_port(container, probe) for probe in _others(container, kind)} - {None}
+    configured = re.search(rf"\b{re.escape(str(port))}\b", str([container.get(f) for f in ("env", "command", "args")]))
+    relayed = container is not pod.container(container.get("name"))  # A sidecar answers in any case.
+    answered = message and not relayed and not _NO_LISTENER.search(message) and not isinstance(port, str)
+    if port is None or not served or port in served or configured or answered:
+        return None
+    return f"asks port {port}, and the container serves {listed(served)}"
+
+
+def _wrong_protocol(container: Json, kind: str, message: str) -> str | None:
+    probe = part(container, f"{kind}Probe")
+    port, speaks = probe_port(container, probe), _speaks(probe)
+    known = {_speaks(other) for other in _others(container, kind) if probe_port(container, other) == port} - {speaks}
+    dropped = "TCP" in known and speaks != "TCP" and re.search(r"EOF|connection reset|failed to connect", message)
+    if speaks and (_OTHER_PROTOCOL.search(message) or dropped or (speaks != "TCP" and known - {"TCP", None})):
+        return f"speaks {speaks} to port {port}, which speaks {listed(known - {'TCP', None}) or 'something else'}"
+    return None
+
+
+def _speaks(probe: Json) -> str | None:
+    return dig(probe, "httpGet", "scheme") or next((name for key, name in _HANDLERS.items() if probe.get(key)), None)
+
+
+def _steps(survey: Survey, pod: Pod) -> tuple[str, ...]:
+    return (mend(pod.workload.obj, "If the probe is at fault, correct it", survey.kubectl("edit", pod.workload.ref)),)

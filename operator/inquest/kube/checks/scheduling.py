@@ -1,0 +1,178 @@
+"""Pods that the scheduler turned down. Its message counts nodes by reason; the nodes say which reason matters."""
+
+import re
+from collections import Counter
+
+from inquest.faults import Fault
+from inquest.kube.changes import mend
+from inquest.kube.checks.nodes import is_control_plane, node_trouble
+from inquest.kube.objects import (
+    Json,
+    condition,
+    dig,
+    each,
+    kubectl,
+    labels_of,
+    listed,
+    name_of,
+    part,
+    quantity,
+    quote,
+    selects,
+    spell,
+)
+from inquest.kube.snapshot import Pod
+from inquest.kube.survey import RECENT, Survey, Trouble
+from inquest.resource.hypothesis import Kind
+
+AUTOSCALER_GRACE = 300.0
+"""A cluster autoscaler that has asked for a node usually has it within five minutes."""
+_CORDON = "node.kubernetes.io/unschedulable"
+# Filters that run after cordons, taints and node affinity, so nodes that fail them passed those.
+_LATE = {
+    r"Insufficient cpu": Fault.INSUFFICIENT_CPU,
+    r"Insufficient memory": Fault.INSUFFICIENT_MEMORY,
+    r"pods? (anti-)?affinity|topology spread": Fault.POD_AFFINITY_CONFLICT,
+    r"Insufficient|Too many pods|free ports|volume": Fault.UNSCHEDULABLE,
+}
+_EARLY = {
+    r"node affinity/selector": Fault.NODE_SELECTOR_MISMATCH,
+    r"taint": Fault.UNTOLERATED_TAINT,
+    r"were unschedulable": Fault.NODE_CORDONED,
+}
+
+
+def verdict(survey: Survey, pod: Pod) -> str | None:
+    """The scheduler's last word on the pod, or None if it has said nothing."""
+    scheduled = condition(pod.obj, "PodScheduled")
+    said = scheduled.get("message") or next((e.message for e in survey.warnings(pod, "FailedScheduling")), None)
+    return said.partition(" preemption:")[0] if said else "" if scheduled else None
+
+
+def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
+    if pod.node or each(pod.spec, "schedulingGates") or (message := verdict(survey, pod)) is None:
+        return None
+    nodes = list(survey.all("Node").values()) if survey.snapshot.complete("Node") else []
+    wanted = [node for node in nodes if _selected(pod, node) and _affine(pod, node)]
+    for node in wanted:
+        broken = node_trouble(survey, node) if "taint" in message and _room(pod, node) else None
+        if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
+            return broken
+    steps: tuple[str, ...] = ()
+    if fault := _commonest(message, _LATE):
+        why = _no_room(pod, fault, wanted, message)
+    elif nodes and (found := _no_node(survey, pod, nodes)):
+        fault, why, steps = found
+    else:
+        fault = next((fault for reason, fault in _EARLY.items() if re.search(reason, message)), Fault.UNSCHEDULABLE)
+        if fault is Fault.NODE_SELECTOR_MISMATCH and not pod.spec.get("nodeSelector"):
+            fault = Fault.NODE_AFFINITY_MISMATCH
+        why = quote(message).rstrip(".") or "the scheduler gives no reason"
+    events = survey.snapshot.events("Pod", pod.obj)
+    growing = any(
+        e.reason in ("TriggeredScaleUp", "Nominated") and survey.now - e.last < AUTOSCALER_GRACE for e in events
+    )
+    statement = f"{pod.workload} cannot be scheduled: {why}"
+    usable = [name_of(node) for node in wanted if not _reserved(pod, node)]
+    shared = (Kind.NODE, usable[0]) if len(usable) == 1 and fault in _EARLY.values() else None
+    evidence = (quote(message),) if message else ()
+    return Trouble(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
+
+
+def _commonest(message: str, reasons: dict[str, Fault]) -> Fault | None:
+    counts: Counter[Fault] = Counter()
+    for count, reason in re.findall(r"[:,] (\d+) ([^,]+)", message):
+        if fault := next((fault for pattern, fault in reasons.items() if re.search(pattern, reason)), None):
+            counts[fault] += int(count)
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _no_room(pod: Pod, fault: Fault, nodes: list[Json], message: str) -> str:
+    if resource := {Fault.INSUFFICIENT_CPU: "cpu", Fault.INSUFFICIENT_MEMORY: "memory"}.get(fault):
+        asked = [dig(container, "resources", "requests", resource) for container in each(pod.spec, "containers")]
+        most = max((dig(node, "status", "allocatable", resource) for node in nodes), key=quantity, default=None)
+        beyond = most and _requested(pod, resource) > quantity(most)
+        lack = f"the largest node has {most}" if beyond else "no node has that much left"
+        return f"it requests {resource} {' + '.join(map(str, filter(None, asked)))}, and {lack}"
+    rules = [
+        f"{kind} on {spell(part(term, 'labelSelector'))} by {term.get('topologyKey')}"
+        for kind in ("podAntiAffinity", "podAffinity")
+        for term in each(pod.spec, "affinity", kind, "requiredDuringSchedulingIgnoredDuringExecution")
+    ]
+    if fault is Fault.POD_AFFINITY_CONFLICT and rules:
+        return f"its required {listed(rules)} leaves no node"
+    return quote(message).rstrip(".")
+
+
+def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
+    edit = mend(pod.workload.obj, "Change where the pods may run", survey.kubectl("edit", pod.workload.ref))
+    workers = [node for node in nodes if not _reserved(pod, node)] or nodes
+    if not any(_selected(pod, node) and _affine(pod, node) for node in workers) and not _terms(pod):
+        workers = [node for node in nodes if _selected(pod, node)] or workers  # It asks for the control plane.
+    if not (wanted := [node for node in workers if _selected(pod, node) and _affine(pod, node)]):
+        steps = (f"See the nodes' labels: {kubectl('get', 'nodes', '--show-labels')}", edit)
+        if not any(_selected(pod, node) for node in workers):
+            selector = spell({"matchLabels": pod.spec.get("nodeSelector")})
+            return Fault.NODE_SELECTOR_MISMATCH, f"no node matches its nodeSelector {selector}", steps
+        terms = " or ".join(spell(term) or "matchFields" for term in _terms(pod))
+        return Fault.NODE_AFFINITY_MISMATCH, f"no node meets its required node affinity {terms}", steps
+    cordoned = [name_of(node) for node in wanted if dig(node, "spec", "unschedulable")]
+    tainted = {name_of(n): taints[0] for n in wanted if name_of(n) not in cordoned and (taints := _barring(pod, n))}
+    if len(tainted) + len(cordoned) < len(wanted):
+        return None
+    if len(tainted) > len(cordoned):
+        spelled = listed(f"{t.get('key')}={t.get('value') or ''}:{t.get('effect')}" for t in tainted.values())
+        return Fault.UNTOLERATED_TAINT, f"it does not tolerate the taint {spelled} on {listed(tainted)}", (edit,)
+    step = f"If the maintenance is over: {kubectl('uncordon', *cordoned[:4])}"
+    return Fault.NODE_CORDONED, f"the nodes that it could use are cordoned ({listed(cordoned)})", (step,)
+
+
+def _reserved(pod: Pod, node: Json) -> bool:
+    """Whether the node is the control plane's, which is closed to ordinary pods by design."""
+    return is_control_plane(node) and bool(dig(node, "spec", "unschedulable") or _barring(pod, node))
+
+
+def _terms(pod: Pod) -> list[Json]:
+    required = part(pod.spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    return each(required, "nodeSelectorTerms")
+
+
+def _selected(pod: Pod, node: Json) -> bool:
+    return part(pod.spec, "nodeSelector").items() <= labels_of(node).items()
+
+
+def _affine(pod: Pod, node: Json) -> bool:
+    fields = {"metadata.name": name_of(node)}
+    return not _terms(pod) or any(
+        selects(term, labels_of(node)) and selects({"matchExpressions": term.get("matchFields")}, fields)
+        for term in _terms(pod)
+    )
+
+
+def _requested(pod: Pod, resource: str) -> float:
+    return sum(
+        quantity(dig(container, "resources", "requests", resource)) for container in each(pod.spec, "containers")
+    )
+
+
+def _room(pod: Pod, node: Json) -> bool:
+    allocatable = part(node, "status", "allocatable")
+    return all(_requested(pod, r) <= quantity(allocatable[r]) for r in ("cpu", "memory") if r in allocatable)
+
+
+def _barring(pod: Pod, node: Json) -> list[Json]:
+    """The node's taints that keep the pod off, but for that of a cordon."""
+    return [
+        taint
+        for taint in each(node, "spec", "taints")
+        if taint.get("effect") != "PreferNoSchedule"
+        and taint.get("key") != _CORDON
+        and not any(_tolerates(toleration, taint) for toleration in each(pod.spec, "tolerations"))
+    ]
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    same_value = (toleration.get("value") or "") == (taint.get("value") or "")
+    return all(toleration.get(field) in (None, "", taint.get(field)) for field in ("key", "effect")) and (
+        toleration.get("operator") == "Exists" or same_value
+    )

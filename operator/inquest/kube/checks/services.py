@@ -1,0 +1,241 @@
+"""Services that lead nowhere although the pods are well. Such a service goes quiet and its callers take the blame."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from inquest.faults import Fault
+from inquest.kube.addresses import Address
+from inquest.kube.changes import SAME_WRITE, configured, mend
+from inquest.kube.checks.admission import quota_trouble, usage
+from inquest.kube.checks.probes import probe_port
+from inquest.kube.findings import ClientError, Complaint, Finding
+from inquest.kube.objects import (
+    Json,
+    created,
+    dig,
+    each,
+    earliest,
+    edited,
+    labels_of,
+    latest,
+    listed,
+    part,
+    quantity,
+    spell,
+    when,
+)
+from inquest.kube.snapshot import Pod, Workload, containers
+from inquest.kube.survey import DOUBTFUL, LIKELY, ODDITY, OUTAGE, SHARED, Survey
+from inquest.resource.hypothesis import Kind
+
+_CHANGED = "endpoints.kubernetes.io/last-change-trigger-time"
+_ROLE_LABELS = ("pod-template-hash", "controller-revision-hash", "statefulset.kubernetes.io/pod-name")
+
+
+def selects_no_pods(survey: Survey) -> Iterator[Finding]:
+    snapshot, fronted = survey.snapshot, _fronted(survey)
+    for name, service in _selecting(survey) if snapshot.complete("Pod") else ():
+        if snapshot.backends[name] or any(piece.get("endpoints") for piece in snapshot.slices.get(name, ())):
+            continue
+        selector, called = part(service, "spec", "selector"), snapshot.called(name)
+        meant = [workload for workload in snapshot.named.get(called, ()) if workload.ready]
+        # A Service that is one of several ways to a workload may have stood empty for ever.
+        spare = not fronted.isdisjoint(meant) and not survey.recent(_changed(survey, name))
+        if (survey.missed(called) or meant) and not spare:
+            weight = OUTAGE
+        else:
+            weight = DOUBTFUL if survey.callers.get(called) and survey.recent(_changed(survey, name)) else ODDITY / 3
+        evidence, steps = [f"Its selector is {spell({'matchLabels': selector})}"], []
+        for workload in meant[:1]:
+            labels = {k: v for k, v in labels_of(workload.template).items() if k not in _ROLE_LABELS}
+            evidence[0] += f", and the ready pods of {workload} have {spell({'matchLabels': labels})}"
+            right = part(workload.obj, "spec", "selector", "matchLabels") or labels
+            steps.append(_patch(survey, name, "Restore the selector", "/spec/selector", right))
+        statement = f"Service {name} selects no pods"
+        yield _finding(survey, name, Fault.SELECTOR_MATCHES_NO_PODS, statement, weight, evidence, steps)
+
+
+def wrong_ports(survey: Survey) -> Iterator[Finding]:
+    for name, service in _selecting(survey):
+        pods = [pod for pod in survey.snapshot.selected(name) if pod.ready]
+        pods = list({pod.labels.get("pod-template-hash", pod.workload.name): pod for pod in pods}.values())
+        ports = each(service, "spec", "ports")
+        verdicts = [[_misfit(port, ports, pod) for pod in pods] for port in ports]
+        if not any(map(any, verdicts)):
+            continue
+        used = {address.port for address in survey.directory.configured if address.host == name}
+        for index, (port, found) in enumerate(zip(ports, verdicts, strict=True)):
+            if not found or not all(found) or not (misfit := found[0]):
+                continue
+            fault, why, weight, field, right = misfit
+            if not all(map(all, verdicts)) and port.get("port") not in used:
+                weight = ODDITY  # A spare port, such as one for metrics.
+            elif weight < OUTAGE:
+                missed, changed = survey.missed(survey.snapshot.called(name)), survey.recent(_changed(survey, name))
+                weight = (
+                    OUTAGE if missed and changed else weight if missed or survey.recent(_edit(service)) else DOUBTFUL
+                )
+            steps = [_patch(survey, name, f"Correct {field}", f"/spec/ports/{index}/{field}", right)] if right else []
+            yield _finding(survey, name, fault, f"Service {name} {why}", weight, [], steps)
+
+
+def moved_ports(survey: Survey) -> Iterator[Finding]:
+    for address in survey.directory.configured:
+        if (ports := other_ports(survey, address)) and moved_away(survey, address):
+            name = survey.directory.service_object(address.host) or address.host
+            statement = f"Service {name} now has port {listed(ports)}, and {address.workload} still calls {address}"
+            weight = OUTAGE if survey.missed(survey.snapshot.called(name)) else DOUBTFUL
+            yield _finding(survey, name, Fault.WRONG_TARGET_PORT, statement, weight, [], [])
+
+
+def other_ports(survey: Survey, address: Address) -> set[int]:
+    """The ports of the Service at the address, if the address's own is not among them."""
+    spec = part(survey.all("Service").get(survey.directory.service_object(address.host) or ""), "spec")
+    ports = {port.get("port") for port in each(spec, "ports")}
+    direct = spec.get("clusterIP") == "None" or spec.get("type") == "ExternalName"
+    return set() if direct or address.port is None or address.port in ports else ports
+
+
+def moved_away(survey: Survey, address: Address) -> bool:
+    """Whether the Service was edited after its caller got the address."""
+    service = survey.all("Service").get(survey.directory.service_object(address.host) or "", {})
+    return (_edit(service) or 0) > (configured(address.workload) or 0) + SAME_WRITE
+
+
+def missing_services(survey: Survey) -> Iterator[Finding]:
+    """A workload that others call by name, with no Service of that name."""
+    snapshot = survey.snapshot
+    full = [
+        (name, resource, used, hard)
+        for name, quota in survey.all("ResourceQuota").items()
+        for resource, used, hard in usage(quota)
+        if resource in ("services", "count/services") and quantity(used) >= quantity(hard)
+    ]
+    called = {address.host for addresses in survey.addresses.values() for address in addresses}
+    fronted = _fronted(survey)
+    for workload in snapshot.workloads if snapshot.complete("Service") else ():
+        name, heard = workload.name, survey.about(workload.service)
+        if name in survey.all("Service") or not (name in called or (heard and workload not in fronted)):
+            continue
+        if not workload.ready or workload.kind == "Pod" or (name not in called and not _lost(heard)):
+            continue
+        statement = f"{workload} has no Service {name}, which {listed(survey.callers[workload.service])} must call"
+        since = earliest(time for complaint in heard for time in complaint.times[:1])
+        victims, query = frozenset({workload.service}), survey.kubectl("get", "service", name)
+        for quota, resource, used, hard in full[:1]:
+            why = f"{statement}, and ResourceQuota {quota} allows no more: {used} of {hard} Services"
+            t = quota_trouble(survey, quota, resource, why)
+            since = since or created(workload.obj)
+            yield Finding(
+                Kind.NAMESPACE,
+                snapshot.namespace,
+                t.fault,
+                why,
+                t.query or query,
+                victims,
+                SHARED,
+                since,
+                evidence=t.evidence,
+                next_steps=t.steps,
+            )
+        if not full:
+            step = mend(workload.obj, "Create the Service", survey.kubectl("expose", workload.ref))
+            weight = OUTAGE if heard else DOUBTFUL
+            yield Finding(
+                Kind.SERVICE,
+                workload.service,
+                Fault.MISSING_SERVICE,
+                statement,
+                query,
+                victims,
+                weight,
+                since,
+                next_steps=(step,),
+            )
+
+
+def _fronted(survey: Survey) -> set[Workload]:
+    """The workloads that some Service with an address of its own selects."""
+    routed = [name for name, service in _selecting(survey) if dig(service, "spec", "clusterIP") != "None"]
+    return {workload for name in routed for workload in survey.snapshot.backends[name]}
+
+
+def _lost(complaints: list[Complaint]) -> bool:
+    return any(complaint.error is ClientError.LOOKUP for complaint in complaints)
+
+
+def _selecting(survey: Survey) -> Iterator[tuple[str, Json]]:
+    for name, service in survey.all("Service").items():
+        if dig(service, "spec", "selector") and dig(service, "spec", "type") != "ExternalName":
+            yield name, service
+
+
+def _misfit(port: Json, siblings: list[Json], pod: Pod) -> tuple[Fault, str, float, str, object] | None:
+    """The fault, its wording and weight, and the field to correct with its likely value."""
+    target, protocol = port.get("targetPort") or port.get("port"), port.get("protocol") or "TCP"
+    declared = [found for container in containers(pod.spec) for found in each(container, "ports")]
+    same = [found for found in declared if target in (found.get("containerPort"), found.get("name"))]
+    main = (containers(pod.spec) or [{}])[0]
+    probed = {
+        probe_port(c, part(c, f"{kind}Probe")) for c in containers(pod.spec) for kind in ("readiness", "liveness")
+    }
+    served = {found.get("containerPort") for found in each(main, "ports")} or probed - {None}
+    if same:
+        spoken = {found.get("protocol") or "TCP" for found in same}
+        twin = any(o is not port and o.get("port") == port.get("port") for o in siblings)
+        if protocol in spoken or twin:
+            return None
+        why = f"has port {port.get('port')} as {protocol}, and its pods serve {listed(spoken)}"
+        return Fault.WRONG_PROTOCOL, why, OUTAGE, "protocol", min(spoken)
+    right = next(iter(served)) if len(served) == 1 else None
+    if isinstance(target, str):
+        why = f"forwards to the port named {target}, and its pods have no port of that name"
+        return Fault.WRONG_TARGET_PORT, why, OUTAGE, "targetPort", right
+    # A container may listen on ports that it does not declare, so a number alone is never certain.
+    settings = str([container.get(field) for container in containers(pod.spec) for field in ("env", "command", "args")])
+    if not served or target in probed or re.search(rf"(?<![\w:]){target}\b|(?:\W|\.0):{target}\b", settings):
+        return None
+    why = f"forwards port {port.get('port')} to {target}, and its pods serve {listed(served)}"
+    return Fault.WRONG_TARGET_PORT, why, LIKELY if served & probed else DOUBTFUL, "targetPort", right
+
+
+def _changed(survey: Survey, name: str) -> float | None:
+    """When the Service came to be as it is: its last edit or its endpoints' last change, or its pods' rollout."""
+    service, slices = survey.all("Service")[name], survey.snapshot.slices.get(name, ())
+    moved = latest(when(piece, "metadata", "annotations", _CHANGED) or edited(piece) for piece in slices)
+    rollouts = (configured(workload) for workload in survey.snapshot.backends[name])
+    return latest([_edit(service) or moved, created(service), *rollouts])
+
+
+def _edit(service: Json) -> float | None:
+    last = edited(service)
+    return last if last and last - (created(service) or 0) >= SAME_WRITE else None
+
+
+def _patch(survey: Survey, name: str, what: str, path: str, value: object) -> str:
+    patch = json.dumps([{"op": "replace", "path": path, "value": value}], separators=(",", ":"))
+    return mend(survey.all("Service")[name], what, survey.kubectl("patch", "service", name, "--type=json", "-p", patch))
+
+
+def _finding(
+    survey: Survey, name: str, fault: Fault, statement: str, weight: float, evidence: list[str], steps: list[str]
+) -> Finding:
+    called, since, born = survey.snapshot.called(name), _changed(survey, name), created(survey.all("Service")[name])
+    return Finding(
+        Kind.SERVICE,
+        called,
+        fault,
+        statement,
+        survey.kubectl("describe", "service", name),
+        frozenset({called}),
+        weight,
+        since,
+        outage=weight >= LIKELY,
+        never_worked=weight >= OUTAGE
+        and survey.missed(called)
+        and since is not None
+        and since - (born or 0) < SAME_WRITE,
+        evidence=tuple(evidence),
+        next_steps=tuple(steps),
+    )

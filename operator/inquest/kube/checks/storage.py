@@ -1,0 +1,138 @@
+"""Claims that do not bind, and volumes that do not mount."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from inquest.faults import Fault
+from inquest.kube.checks.admission import quota_fault, quota_trouble, usage
+from inquest.kube.findings import Finding
+from inquest.kube.objects import (
+    Json,
+    created,
+    dig,
+    each,
+    earliest,
+    edited,
+    kubectl,
+    labels_of,
+    listed,
+    name_of,
+    part,
+    quantity,
+    quote,
+    selects,
+    spell,
+)
+from inquest.kube.snapshot import Pod
+from inquest.kube.survey import MIN_LINES, ODDITY, RECENT, Survey, Trouble
+from inquest.resource.hypothesis import Kind
+
+PROVISIONING = 120.0
+"""Seconds that a cloud may take to create or attach a disk."""
+NEARLY_FULL = 0.8
+"""The share of a storage quota past which one more claim may well not fit."""
+_WRITES = {
+    Fault.DISK_FULL: r"no space left on device",
+    Fault.PERMISSION_DENIED: r"read-only file system|\b(?:open|mkdir|chown|file)\w* .{0,200}: permission denied",
+}
+
+
+def claim_unbound(survey: Survey, pod: Pod) -> Trouble | None:
+    if pod.node:
+        return None
+    for name in filter(None, (dig(v, "persistentVolumeClaim", "claimName") for v in each(pod.spec, "volumes"))):
+        claim = survey.all("PersistentVolumeClaim").get(name)
+        if claim is None and survey.snapshot.complete("PersistentVolumeClaim"):
+            return _missing(survey, pod, name)
+        if claim and dig(claim, "status", "phase") != "Bound" and (why := _why_unbound(survey, pod, claim)):
+            fault, reason = why
+            return Trouble(
+                fault,
+                f"{pod.workload} waits for claim {name}, {reason}",
+                steps=(f"Compare the claim with the volumes: {kubectl('get', 'pv,storageclass', '-o', 'wide')}",),
+                since=pod.born,
+                settling=fault is Fault.CLAIM_UNBOUND and survey.now - (created(claim) or 0) < PROVISIONING,
+                query=survey.kubectl("describe", "pvc", name),
+            )
+    return None
+
+
+def mount_fails(survey: Survey, pod: Pod) -> Trouble | None:
+    events = survey.warnings(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+    started = any(dig(s, "state", "waiting") is None or s.get("restartCount") for s in pod.statuses)
+    if started or pod.phase != "Pending" or not events:
+        return None
+    event = next((e for e in events if "timed out waiting" not in e.message), events[0])
+    fault = Fault.PERMISSION_DENIED if "permission denied" in event.message.lower() else Fault.VOLUME_MOUNT_FAILURE
+    statement = f"{pod.workload} cannot mount a volume: {quote(event.message)}"
+    return Trouble(fault, statement, settling=survey.now - (pod.born or 0) < PROVISIONING)
+
+
+def cannot_write(survey: Survey) -> Iterator[Finding]:
+    """A process that lives on while its writes fail."""
+    found = survey.grep("|".join(_WRITES.values()))
+    for fault, pattern in _WRITES.items():
+        for name, lines in survey.still_said(found, pattern).items():
+            if len(lines) >= MIN_LINES and name in survey.snapshot.named:
+                query = survey.kubectl("logs", survey.snapshot.named[name][0].ref, "--tail=50")
+                statement, since = f"{name} cannot write: {quote(lines[-1].text)}", earliest(x.time for x in lines)
+                yield Finding(Kind.SERVICE, name, fault, statement, query, frozenset({name}), 2 * ODDITY, since, False)
+
+
+def _missing(survey: Survey, pod: Pod, claim: str) -> Trouble:
+    """A refused claim leaves no trace, so a storage quota is blamed only if it is new or nearly full."""
+    statement = f"{pod.workload} needs claim {claim}, which does not exist"
+    for name, quota in survey.all("ResourceQuota").items():
+        new = (pod.born or survey.now) - (edited(quota) or created(quota) or 0) < RECENT
+        for resource, used, hard in usage(quota):
+            limits_claims = quota_fault(resource) is Fault.STORAGE_QUOTA_EXCEEDED and "ephemeral" not in resource
+            if limits_claims and (new or quantity(used) >= NEARLY_FULL * quantity(hard)):
+                why = f"{statement}; ResourceQuota {name} has {resource} at {used} of {hard} and refuses claims past it"
+                return replace(quota_trouble(survey, name, resource, why), since=pod.born)
+    return Trouble(Fault.CLAIM_UNBOUND, statement, since=pod.born, query=survey.kubectl("get", "pvc"))
+
+
+def _why_unbound(survey: Survey, pod: Pod, claim: Json) -> tuple[Fault, str] | None:
+    wanted = dig(claim, "spec", "storageClassName") or ""
+    storage_class = survey.all("StorageClass").get(wanted, {})
+    warnings = [e.message for e in survey.snapshot.events("PersistentVolumeClaim", claim) if e.warning]
+    dynamic = storage_class.get("provisioner", "kubernetes.io/no-provisioner") != "kubernetes.io/no-provisioner"
+    waits = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+    pending = Fault.CLAIM_UNBOUND, f"which is not bound: {quote(warnings[-1])}" if warnings else "which is not bound"
+    if dynamic and not dig(claim, "spec", "volumeName"):
+        return None if waits and not warnings else pending
+    if not survey.snapshot.complete("PersistentVolume", "StorageClass"):
+        blamed = any(re.search(r"PersistentVolumeClaim", e.message) for e in survey.warnings(pod, "FailedScheduling"))
+        return pending if warnings or blamed else None
+    volumes = [
+        v for n, v in survey.all("PersistentVolume").items() if dig(claim, "spec", "volumeName") in (None, "", n)
+    ]
+    if not any((dig(volume, "spec", "storageClassName") or "") == wanted for volume in volumes) and wanted:
+        state = "has no volume" if storage_class else "does not exist"
+        return Fault.STORAGE_CLASS_MISMATCH, f"whose storage class {wanted} {state}"
+    # The volume that comes closest is the one that was meant. A free one comes closer than one that is taken.
+    misfits = [_misfits(claim, volume) for volume in volumes]
+    closest = min(misfits, key=lambda found: (len(found), Fault.VOLUME_ALREADY_BOUND in found), default=None)
+    if closest:
+        return next(iter(closest.items()))
+    return None if closest is not None and waits else pending
+
+
+def _misfits(claim: Json, volume: Json) -> dict[Fault, str]:
+    asks, has, name = part(claim, "spec"), part(volume, "spec"), name_of(volume)
+    found = {}
+    if "claimRef" in has and dig(has, "claimRef", "name") != name_of(claim):
+        found[Fault.VOLUME_ALREADY_BOUND] = f"but volume {name} belongs to another claim"
+    elif dig(volume, "status", "phase") == "Released":
+        found[Fault.VOLUME_ALREADY_BOUND] = f"but volume {name} is still reserved for a deleted claim"
+    if (asks.get("storageClassName") or "") != (offered := has.get("storageClassName") or ""):
+        found[Fault.STORAGE_CLASS_MISMATCH] = f"whose storage class is not that of volume {name} ({offered or 'none'})"
+    if not selects(part(asks, "selector"), labels_of(volume)):
+        found[Fault.VOLUME_SELECTOR_MISMATCH] = f"whose selector {spell(asks['selector'])} matches no free volume"
+    if lacking := set(each(asks, "accessModes")) - set(each(has, "accessModes")):
+        found[Fault.ACCESS_MODE_MISMATCH] = f"which asks for {listed(lacking)}, and volume {name} lacks that"
+    size, capacity = dig(asks, "resources", "requests", "storage"), dig(has, "capacity", "storage")
+    if quantity(size) > quantity(capacity):
+        found[Fault.VOLUME_TOO_SMALL] = f"which asks for {size}, and volume {name} holds {capacity}"
+    return found

@@ -1,0 +1,100 @@
+"""Findings in order: one for each cause, victims below what they depend on, the old below the new."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from inquest.faults import Fault
+from inquest.kube.complaints import client_error
+from inquest.kube.findings import Finding
+from inquest.kube.objects import earliest, listed
+from inquest.kube.survey import DOUBTFUL, HARM, Survey, cite
+from inquest.resource.hypothesis import Kind
+
+STALE = 6 * 3600.0
+"""What has lasted this long is seldom today's news. It stays confirmable if it is an outage, for the alert about it."""
+NOISE = 0.1
+"""Below this an oddity is not worth a reader's time, even as a suspect."""
+HEARD = 0.02
+"""What callers' complaints add, to order outages that are otherwise equal."""
+_SYMPTOMS = frozenset(
+    {
+        Fault.CRASH_LOOP,
+        Fault.READINESS_PROBE_FAILING,
+        Fault.LIVENESS_PROBE_FAILING,
+        Fault.LIVENESS_PROBE_TOO_EARLY,
+        Fault.WRONG_DATABASE_ADDRESS,
+        Fault.JOB_FAILED,
+    }
+)
+"""Faults that a sound workload shows too when something that it needs is down."""
+
+
+def rank(survey: Survey, findings: Iterable[Finding]) -> list[Finding]:
+    alike = defaultdict(list)
+    for finding in findings:
+        alike[finding.kind, finding.name, finding.fault].append(finding)
+    merged = [_weigh(survey, _merge(group)) for group in alike.values()]
+    harming = defaultdict(list)
+    for finding in merged:
+        for victim in finding.victims if finding.weight > DOUBTFUL else ():
+            harming[victim].append(finding)
+    ranked = [_demote(survey, finding, harming) for finding in merged if finding.weight >= NOISE]
+    return sorted(ranked, key=lambda f: (-f.weight, -len(f.victims), -(f.since or 0), f.name, f.fault))
+
+
+def _merge(group: list[Finding]) -> Finding:
+    best = max(group, key=lambda finding: finding.weight)
+    peers = [finding for finding in group if finding.weight > DOUBTFUL] or [best]
+    victims = frozenset().union(*(finding.victims for finding in peers))
+    evidence = best.evidence
+    if best.kind != Kind.SERVICE and victims:
+        evidence = (*evidence, f"It affects {listed(victims, most=8)}")
+    return replace(
+        best,
+        victims=victims,
+        since=earliest(finding.since for finding in peers),
+        never_worked=all(finding.never_worked for finding in peers),
+        evidence=evidence,
+    )
+
+
+def _weigh(survey: Survey, finding: Finding) -> Finding:
+    heard = survey.about(*sorted(finding.victims))
+    weight = finding.weight + (HEARD if heard and finding.weight >= HARM else 0)
+    if finding.since is not None and survey.now - finding.since > STALE:
+        weight *= 0.6
+    quoted = cite(heard) if finding.weight >= HARM else ()
+    return replace(finding, weight=round(weight, 3), evidence=tuple(dict.fromkeys((*finding.evidence, *quoted))))
+
+
+def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:
+    if finding.kind != Kind.SERVICE:
+        return finding
+    for name in (finding.name, *sorted(survey.callees.get(finding.name, ()))):
+        for cause in harming.get(name, ()):
+            mutual = finding.name in survey.callees.get(cause.name, ()) and _follows(
+                survey, cause, finding, finding.name
+            )
+            first = (finding.since or 0, finding.name) < (cause.since or 0, cause.name)
+            if cause is not finding and _follows(survey, finding, cause, name) and not (mutual and first):
+                statement = f"{finding.statement}; that may follow from this: {cause.statement}"
+                return replace(finding, weight=min(finding.weight, DOUBTFUL - 0.1), statement=statement)
+    return finding
+
+
+def _follows(survey: Survey, finding: Finding, cause: Finding, through: str) -> bool:
+    """Whether `cause`, which harms the service `through`, accounts for the finding."""
+    if through == finding.name and cause.fault is finding.fault:
+        return cause.name != finding.name
+    if finding.fault not in _SYMPTOMS or not cause.outage:
+        return False
+    if through == finding.name:
+        return cause.fault not in _SYMPTOMS
+    if any(complaint.target == through for complaint in survey.by(finding.name)):
+        return True
+    if (cause.since or 0) > (finding.since or survey.now) + 60:
+        return False
+    if finding.fault in (Fault.CRASH_LOOP, Fault.JOB_FAILED):
+        return any(map(client_error, finding.evidence))
+    return not any(survey.rollout(workload, finding.since) for workload in survey.snapshot.named[finding.name])

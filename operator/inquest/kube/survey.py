@@ -1,0 +1,201 @@
+"""What every check is given: the snapshot, the logs and who calls whom. And the weights that checks choose from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest.evidence.tables import TIME, Evidence, rows_where
+from inquest.faults import Fault
+from inquest.kube.addresses import Address, Directory
+from inquest.kube.changes import rollouts
+from inquest.kube.complaints import LINE_LENGTH
+from inquest.kube.findings import Change, ClientError, Complaint
+from inquest.kube.objects import quote
+from inquest.kube.snapshot import Event, Pod, Snapshot, Workload
+from inquest.resource.hypothesis import Kind
+
+SHARED = 0.97
+"""An outage whose cause lies outside the workloads that it stops."""
+OUTAGE = 0.9
+"""A mechanism that leaves a service with nothing to serve from."""
+LIKELY = 0.7
+"""An outage that the objects make likely, and that nobody is seen to complain of."""
+HARM = 0.6
+"""A real fault that leaves some replicas serving."""
+DOUBTFUL = 0.45
+"""The most that can never be confirmed by state alone: an inference, or a symptom of something else."""
+ODDITY = 0.15
+"""Something that a healthy namespace may well have."""
+
+RECENT = 900.0
+"""Seconds within which a change, a restart or a repeating Event belongs to the present. Events repeat that slowly."""
+LOG_LAG = 120.0
+"""A message that has not been logged for this long, while the logs go on, has stopped."""
+MIN_LINES = 3
+"""Fewer lines are a hiccup."""
+LAST_LINES = 400
+"""Enough to reach the error above a Java stack trace."""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why one pod does not serve. Its workload's other pods decide how much that weighs."""
+
+    fault: Fault
+    statement: str
+    evidence: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()
+    since: float | None = None
+    """If absent, since the pod was last ready, or created."""
+    cap: float = 1.0
+    """The most that it may weigh."""
+    settling: bool = False
+    culprit: tuple[Kind, str] | None = None
+    """If absent, the pod's own service."""
+    shared: tuple[Kind, str] | None = None
+    """The culprit, should another service have the same trouble with it."""
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    service: str
+    time: float | None
+    text: str
+
+
+class Survey:
+    def __init__(
+        self, snapshot: Snapshot, directory: Directory, telemetry: Evidence, complaints: list[Complaint]
+    ) -> None:
+        self.snapshot, self.directory, self.now = snapshot, directory, snapshot.now
+        self.all, self.kubectl = snapshot.all, snapshot.kubectl
+        self._telemetry = telemetry
+        newest = pc.max(telemetry.logs["time"])
+        self._logs_end = min(newest.value / 1e6, self.now) if newest.is_valid else self.now
+        self.complaints = [c for c in complaints if not c.answered and self.goes_on(c.caller, c.times)]
+        """Only those about calls that get no answer, and that go on."""
+        self._about, self._by = defaultdict(list), defaultdict(list)
+        for complaint in self.complaints:
+            self._about[complaint.target].append(complaint)
+            self._by[complaint.caller].append(complaint)
+        self.addresses: dict[str, list[Address]] = defaultdict(list)
+        """What each service is configured to call."""
+        for address in directory.configured:
+            self.addresses[address.workload.service].append(address)
+        self.callers: dict[str, set[str]] = defaultdict(set)
+        self.callees: dict[str, set[str]] = defaultdict(set)
+        for pair in self._calls(complaints):
+            caller, callee = (directory.resolve(name) or name for name in pair)
+            if caller != callee:
+                self.callers[callee].add(caller)
+                self.callees[caller].add(callee)
+
+    def about(self, *targets: str, errors: Iterable[ClientError] = ClientError) -> list[Complaint]:
+        return [c for target in dict.fromkeys(targets) for c in self._about.get(target, ()) if c.error in errors]
+
+    def missed(self, service: str) -> bool:
+        """Whether calls to the service fail, by its callers' logs or spans."""
+        return bool(self.about(service)) or service in self._failing
+
+    def by(self, caller: str, *errors: ClientError) -> list[Complaint]:
+        return [complaint for complaint in self._by.get(caller, ()) if not errors or complaint.error in errors]
+
+    def goes_on(self, service: str, times: Iterable[float | None]) -> bool:
+        """Whether the service still logs what it logged at these times. One that crashes does so only now and then."""
+        pods = [pod for workload in self.snapshot.named.get(service, ()) for pod in workload.pods if pod.active]
+        lag = LOG_LAG if all(pod.ready for pod in pods) else RECENT
+        return max((time for time in times if time), default=self._logs_end) >= self._logs_end - lag
+
+    def recent(self, time: float | None) -> bool:
+        return time is not None and self.now - time <= RECENT
+
+    def warnings(self, pod: Pod, *reasons: str) -> list[Event]:
+        """The pod's warnings with these reasons, newest first."""
+        return [e for e in reversed(self.snapshot.events("Pod", pod.obj)) if e.warning and e.reason in reasons]
+
+    def rollout(self, workload: Workload, before: float | None) -> Change | None:
+        """The workload's latest rollout, if trouble that began at `before` followed on its heels."""
+        last = rollouts(self.snapshot, workload)[-1:]
+        return last[0] if last and before is not None and -5 <= before - last[0].time <= RECENT else None
+
+    def last_lines(self, pod: Pod, start: float | None) -> list[str]:
+        """What the pod logged from `start` on. Lines that name no pod or no time count as its own."""
+        logs = self._of_ended
+        own = pc.equal(logs["pod"], pod.name).fill_null(pc.equal(logs["service"], pod.workload.service))
+        logs = logs.select(["time", "line"]).filter(own)
+        if start is not None:
+            logs = logs.filter(pc.greater(logs["time"], pa.scalar(round((start - 2) * 1e6), TIME)).fill_null(True))
+        if not logs["time"].null_count:
+            logs = logs.sort_by("time")
+        lines = logs["line"].drop_null()
+        return list(pc.utf8_slice_codeunits(lines.slice(max(len(lines) - LAST_LINES, 0)), 0, LINE_LENGTH).to_pylist())
+
+    def grep(self, pattern: str, most: int = 20_000) -> list[Line]:
+        """The last lines of the past minutes that match, whatever their case."""
+        logs = self._present.filter(pc.match_substring_regex(self._present["line"], pattern, ignore_case=True))
+        logs = logs.slice(max(len(logs) - most, 0))
+        names = {name: self.directory.resolve(name) or name for name in pc.unique(logs["service"]).to_pylist()}
+        columns = logs["service"], logs["time"].cast(pa.int64()), pc.utf8_slice_codeunits(logs["line"], 0, LINE_LENGTH)
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return [Line(names[service], time and time / 1e6, text) for service, time, text in rows]
+
+    def still_said(self, lines: list[Line], pattern: str) -> dict[str, list[Line]]:
+        """The lines that match, for each service that goes on logging such."""
+        said, wording = defaultdict(list), re.compile(pattern, re.I)
+        for line in lines:
+            if wording.search(line.text):
+                said[line.service].append(line)
+        return {name: own for name, own in said.items() if self.goes_on(name, (line.time for line in own))}
+
+    @cached_property
+    def _failing(self) -> set[str]:
+        """The peers of calls that fail with no server side."""
+        spans = self._telemetry.spans.select(["time", "peer", "error", "span_id", "parent_id"])
+        end = pc.max(spans["time"]).value or 0
+        late = pc.greater(spans["time"], pa.scalar(end - round(LOG_LAG * 1e6), TIME))
+        failed = spans.filter(pc.and_(late, spans["error"]))
+        answered = spans["parent_id"].filter(pc.is_in(spans["parent_id"], failed["span_id"].combine_chunks()))
+        peers = failed["peer"].filter(pc.invert(pc.is_in(failed["span_id"], answered.combine_chunks()))).drop_null()
+        hosts = [peer["values"] for peer in pc.value_counts(peers).to_pylist() if peer["counts"] >= MIN_LINES]
+        return {self.directory.resolve(host) or self.directory.shorten(host) for host in hosts}
+
+    @cached_property
+    def _of_ended(self) -> pa.Table:
+        """The lines of pods in which a container has ended."""
+        pods = [
+            pod
+            for pod in self.snapshot.pods.values()
+            if not pod.ready or any(s.get("restartCount") for s in pod.statuses)
+        ]
+        names = pa.array([name for pod in pods for name in (pod.name, pod.workload.service)], pa.string())
+        logs = self._telemetry.logs
+        return logs.filter(pc.is_in(pc.coalesce(logs["pod"], logs["service"]), names))
+
+    @cached_property
+    def _present(self) -> pa.Table:
+        logs, start = self._telemetry.logs, pa.scalar(round((self._logs_end - RECENT) * 1e6), TIME)
+        keep = pc.and_(pc.greater(logs["time"], start).fill_null(True), pc.is_valid(logs["service"]))
+        return rows_where(logs.select(["time", "service", "line"]), keep)
+
+    def _calls(self, complaints: list[Complaint]) -> set[tuple[str, str]]:
+        pairs = {(address.workload.service, address.host) for address in self.directory.configured}
+        pairs |= {(complaint.caller, complaint.target) for complaint in complaints}
+        calls, spans = self._telemetry.calls, self._telemetry.spans
+        for callers, callees in ((calls["caller"], calls["callee"]), (spans["service"], spans["peer"])):
+            joined = pc.unique(pc.binary_join_element_wise(callers, callees, "\n")).drop_null()
+            pairs |= {pair.partition("\n")[::2] for pair in joined.to_pylist()}
+        return pairs
+
+
+def cite(complaints: list[Complaint]) -> tuple[str, ...]:
+    """The loudest complaints, as evidence."""
+    return tuple(
+        f"{c.caller} logged {c.count} failed call{'s' * (c.count > 1)} to {c.target} ({c.error}): {quote(c.example)}"
+        for c in sorted(complaints, key=lambda complaint: -complaint.count)[:2]
+    )
