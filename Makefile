@@ -14,11 +14,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/python -m lab.demo
 
-# The end-to-end tests time real shops, so they get the machine to themselves. Thirty shops can drown a fault of a few
-# seconds in each other's noise, so an incident whose test fails is played once more without them, and that run decides.
+# The end-to-end tests time real shops, so they get the machine to themselves.
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/e2e
-	$(BIN)/pytest tests/e2e || $(BIN)/pytest tests/e2e --last-failed
+	$(BIN)/pytest tests/e2e
 
 lint: install
 	$(BIN)/ruff check .
