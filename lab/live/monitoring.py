@@ -12,6 +12,7 @@ from lab.live.images import REGISTRY, TAG
 from lab.live.manifests import BACKSTAGE, MONITORING, named
 from lab.live.node import FRUGAL_GO
 from lab.servers import ROOT
+from lab.servers.alertmanager import documented_route
 
 Program = Callable[[str], tuple[Object, list[Object]]]
 """For `prometheus`, `alertmanager` or `jaeger`: the container that runs it, and the volumes that this needs."""
@@ -72,8 +73,8 @@ def install(api: Api, program: Program, loki: str | None) -> None:
         "http_config": {"authorization": {"credentials": token}},
     }
     alertmanager = {
-        "route": {"receiver": "inquest", "group_by": ["namespace"], "group_wait": "5s", "group_interval": "5s"},
-        "receivers": [{"name": "inquest", "webhook_configs": [receiver]}],
+        "route": {"receiver": "default", **documented_route()},
+        "receivers": [{"name": "default"}, {"name": "inquest", "webhook_configs": [receiver]}],
     }
     files = {
         "prometheus.json": json.dumps(_PROMETHEUS),

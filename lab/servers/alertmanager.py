@@ -1,11 +1,21 @@
 """Alertmanager, alone, with one webhook receiver."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from lab.servers.process import OnPath, http
+
+
+def documented_route() -> dict[str, Any]:
+    """The route that the manual tells users to paste."""
+    manual = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
+    (block,) = re.findall(r"```yaml\n(route:.*?)```", manual, re.DOTALL)
+    return dict(yaml.safe_load(block)["route"])
 
 
 class Alertmanager(OnPath):
@@ -20,7 +30,7 @@ class Alertmanager(OnPath):
         grouping = {"group_by": ["namespace", "alertname"], "group_wait": "1s", "group_interval": "2s"}
         config = {
             "route": {"receiver": "inquest", **grouping, **(route or {})},
-            "receivers": [{"name": "inquest", "webhook_configs": [receiver]}],
+            "receivers": [{"name": "default"}, {"name": "inquest", "webhook_configs": [receiver]}],
         }
         (self.folder / "alertmanager.yml").write_text(json.dumps(config))
 

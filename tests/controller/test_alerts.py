@@ -6,9 +6,8 @@ from itertools import count
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
-from inquest.controller.alerts import Alert, Message
+from inquest.controller.alerts import Alert, parse
 from inquest.controller.api import ApiError
 from inquest.controller.intake import Intake
 from inquest.controller.stored import Stored
@@ -90,7 +89,7 @@ class Memory:
 
         async def in_turn():
             for alerts in messages:
-                await intake.store("shop", Message(alerts=alerts).alerts)
+                await intake.store("shop", parse(json.dumps({"alerts": alerts}).encode()).alerts)
 
         asyncio.run(in_turn())
         return [stored.triggers for stored in self.objects.values()]
@@ -143,13 +142,11 @@ any_alert = st.fixed_dictionaries(
 
 @settings(QUICK, max_examples=200)
 @given(st.lists(any_alert, max_size=3))
-def test_any_message_is_refused_or_stored_as_printable_text(alerts):
-    try:
-        Message.model_validate_json(json.dumps({"alerts": alerts}))
-    except ValidationError:
-        return
+def test_any_alert_is_refused_or_stored_as_printable_text(alerts):
+    message = parse(json.dumps({"alerts": alerts}).encode())
+    assert len(message.alerts) + len(message.malformed) == len(alerts)
     memory = Memory()
-    assert bool(memory.take(alerts)) == any(each.get("status") != "resolved" for each in alerts)
+    assert bool(memory.take(alerts)) == any(each.firing for each in message.alerts)
     assert all(stored.body["spec"]["symptom"].isprintable() for stored in memory.objects.values())
 
 

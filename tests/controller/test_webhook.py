@@ -6,6 +6,7 @@ import pytest
 
 from inquest.controller.webhook import MAX_BODY
 from lab.servers import Alertmanager
+from lab.servers.alertmanager import documented_route
 from lab.servers.process import http, wait_for
 from tests.controller.support import Scripted, alert, metric, post
 
@@ -130,11 +131,22 @@ def test_heartbeats_filtered_alerts_and_lone_endings_make_nothing(operator, spac
 
 
 def test_a_refusal_is_explained_and_counted_and_spares_the_other_alerts(operator, space):
+    refused, answered = 'inquest_alerts_total{outcome="refused"', 'inquest_webhook_requests_total{code="422"}'
+    before = metric(operator, refused), metric(operator, answered)
     answer = post(operator, alert(namespace="nowhere"), alert(namespace="a/b"), alert(namespace=space.name))
     assert (answer.status_code, answer.json()["stored"], answer.json()["refused"]) == (422, 1, 2)
     assert 'namespaces "nowhere" not found' in answer.json()["error"]
-    assert metric(operator, 'inquest_alerts_total{outcome="refused"') == 2
-    assert metric(operator, 'inquest_webhook_requests_total{code="422"}') == 1
+    assert (metric(operator, refused), metric(operator, answered)) == (before[0] + 2, before[1] + 1)
+
+
+def test_a_malformed_alert_loses_no_other(operator, space):
+    good, endless, garbled = (alert(name, namespace=space.name) for name in ("Good", "Endless", "Garbled"))
+    endless["endsAt"], garbled["annotations"] = "9999-12-31T23:59:59-12:00", {"summary": "half a pair: \ud83d"}
+    body = json.dumps({"alerts": [None, {"labels": []}, good | {"startsAt": "soon"}, endless, garbled, good]})
+    answer = http.post(operator.webhook, content=body, headers={"Authorization": f"Bearer {operator.token}"})
+    assert (answer.status_code, answer.json()["stored"], answer.json()["refused"]) == (422, 3, 3)
+    assert "alerts.2.startsAt" in answer.json()["error"]
+    assert {rule["alert"] for rule in ledger(space, names(space)[0])["alerts"]} == {"Good", "Endless", "Garbled"}
 
 
 @pytest.mark.parametrize("header", [None, "Bearer", "Bearer wrong", "Basic !", "Token {}", b"Bearer \xff"])
@@ -157,7 +169,6 @@ def test_without_the_token_nothing_is_taken(operator, space, header):
         (b"{}", 400, "alerts: Field required"),
         (b'{"alerts": [{"labels": {"a": 1}}]}', 400, "alerts.0.labels.a"),
         (b'{"alerts": [{"labels": {}, "startsAt": "2027-01-01T00:00:00"}]}', 400, "alerts.0.startsAt"),
-        (b'{"alerts": [{"labels": {}, "startsAt": "9999-12-31T23:59:59-12:00"}]}', 400, "alerts.0.startsAt"),
         (b'{"alerts": [%b]}' % b",".join([b'{"labels": {}}'] * 20_001), 400, "at most 20000"),
         (b" " * (MAX_BODY + 1), 413, "16 MiB"),
         ([b" " * 2**20] * 17, 413, "16 MiB"),
@@ -181,6 +192,15 @@ def test_a_real_alertmanager_s_groups_join_and_resolve(operator, space):
         rules = space.until(name, lambda status: "resolved" in str(status["triggers"]))["triggers"]["alerts"]
         assert {rule["alert"]: "firing" in rule for rule in rules} == {"A": False, "B": True}
         assert names(space) == [name]
+
+
+@pytest.mark.skipif(not Alertmanager.find(), reason="alertmanager is not on PATH")
+def test_the_documented_route_does_not_hold_an_alert_behind_one_that_already_fires(operator, space):
+    with Alertmanager(operator.webhook, operator.token, route=documented_route() | {"group_interval": "5m"}) as sender:
+        sender.fire({"labels": {"alertname": "First", "namespace": space.name, "service": "cart"}})
+        (name,) = wait_for(lambda: names(space), "the Investigation")
+        sender.fire({"labels": {"alertname": "Second", "namespace": space.name, "service": "cart"}})
+        space.until(name, lambda status: status.get("triggers", {}).get("count") == 2)
 
 
 def test_two_replicas_found_one_investigation_and_lose_no_alert(operator, twin, new_space):

@@ -5,12 +5,13 @@ name an exporter, so labels that can only mean the subject are tried first.
 """
 
 import hashlib
+import json
 import re
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
 from inquest.evidence.redaction import redact
 from inquest.resource.base import Model
@@ -51,12 +52,8 @@ class Target(NamedTuple):
 
 
 def _known(time: datetime | None) -> datetime | None:
-    """Go writes a time that was never set as the year 1."""
-    if time is None or time.year <= 1970:
-        return None
-    if time.year >= 9999:
-        raise ValueError("the time is too far ahead")
-    return time.astimezone(UTC)
+    """Go writes a time that was never set as the year 1, and some senders write "never" as the year 9999."""
+    return time.astimezone(UTC) if time and 1970 < time.year < 9999 else None
 
 
 SetTime = Annotated[AwareDatetime | None, AfterValidator(_known)]
@@ -134,9 +131,39 @@ class Alert(Model):
         return None if wanted and not any(matches(*pair) for pair in settings.ignore.items()) else "Filtered"
 
 
-class Message(Model):
-    alerts: list[Alert] = Field(max_length=MAX_ALERTS, fail_fast=True)
+class _Envelope(Model):
+    alerts: list[Any] = Field(max_length=MAX_ALERTS)
     truncated_alerts: int = Field(0, ge=0, lt=2**31)
+
+
+class Message(NamedTuple):
+    alerts: list[Alert]
+    malformed: list[str]
+    """What is wrong with each alert that could not be read."""
+    truncated_alerts: int
+
+
+def parse(body: bytes) -> Message:
+    """Read each alert on its own, so that a bad one loses no other. Raises ValueError if the body is no message."""
+    try:
+        envelope = _Envelope.model_validate(json.loads(body.decode("utf-8-sig", "replace")))
+    except ValidationError as error:
+        raise ValueError(_problem(error, "body")) from error
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"Invalid JSON: {error}") from error
+    alerts, malformed = [], []
+    for number, alert in enumerate(envelope.alerts):
+        try:
+            # Encoding replaces a lone surrogate, which no later step could store.
+            alerts.append(Alert.model_validate_json(json.dumps(alert, ensure_ascii=False).encode(errors="replace")))
+        except ValidationError as error:
+            malformed.append(_problem(error, "alerts", number))
+    return Message(alerts, malformed, envelope.truncated_alerts)
+
+
+def _problem(error: ValidationError, *within: str | int) -> str:
+    problem = error.errors(include_input=False)[0]
+    return _clean(".".join(map(str, (*within, *problem["loc"])))[:MAX_TEXT], 200) + f": {problem['msg']}"
 
 
 @lru_cache(1024)  # the alerts of a storm repeat a few names

@@ -13,10 +13,9 @@ from collections import Counter
 from contextlib import suppress
 
 from aiohttp import web
-from pydantic import ValidationError
 
 from inquest.controller import metrics
-from inquest.controller.alerts import Alert, Message
+from inquest.controller.alerts import Alert, Message, parse
 from inquest.controller.api import ApiError, Gone
 from inquest.controller.intake import Intake
 from inquest.settings.controller import NAMESPACE, ControllerSettings, secret
@@ -67,7 +66,8 @@ class Webhook:
 
     async def _take(self, message: Message) -> web.Response:
         tally: Counter[tuple[str, str]] = Counter()
-        problems: list[str] = []
+        tally["refused", "Malformed"] = len(message.malformed)
+        problems = [f"{problem}." for problem in message.malformed]
         by_namespace: dict[str, list[Alert]] = {}
         for alert in message.alerts:
             if reason := alert.skipped(self._settings):
@@ -105,7 +105,8 @@ class Webhook:
         if not problems:
             return web.json_response(answer)
         error = " ".join(list(dict.fromkeys(problems))[:5])
-        return web.json_response(answer | {"error": error}, status=503 if tally["refused", "NotStored"] else 422)
+        unreadable = 400 if message.malformed and not message.alerts else 422
+        return web.json_response(answer | {"error": error}, status=503 if tally["refused", "NotStored"] else unreadable)
 
 
 async def _read(request: web.Request) -> Message:
@@ -113,10 +114,8 @@ async def _read(request: web.Request) -> Message:
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
     try:
-        return Message.model_validate_json((await request.read()).removeprefix(b"\xef\xbb\xbf"))
+        return parse(await request.read())
     except web.HTTPRequestEntityTooLarge as error:
         raise too_large from error
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        place = ".".join(map(str, problem["loc"]))[:200] or "body"
-        raise Rejected(400, f"This is not an Alertmanager message. {place}: {problem['msg']}") from error
+    except ValueError as error:
+        raise Rejected(400, f"This is not an Alertmanager message. {error}") from error
