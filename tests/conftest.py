@@ -3,9 +3,11 @@
 Tests keep apart by namespace. One that stops or reconfigures a server starts its own from `lab.servers`.
 """
 
+import shutil
+
 import pytest
 
-from lab.servers import Jaeger, Kubernetes, Loki, Prometheus, VictoriaMetrics
+from lab.servers import Jaeger, Jaeger2, Kubernetes, Loki, Prometheus, VictoriaMetrics
 
 
 def serve(kind):
@@ -37,6 +39,13 @@ def prometheus():
 @pytest.fixture(scope="session")
 def jaeger():
     yield from serve(Jaeger)
+
+
+@pytest.fixture(scope="session")
+def jaeger2():
+    if not shutil.which("go"):
+        pytest.skip("Jaeger 2 is a Go module, and go is not on PATH")
+    yield from serve(Jaeger2)
 
 
 @pytest.fixture(scope="session")

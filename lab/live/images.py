@@ -12,10 +12,11 @@ import sys
 import sysconfig
 import tempfile
 import threading
+from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from lab.servers.tools import ROOT, TOOLS
+from lab.servers.tools import ROOT, TOOLS, output
 
 REGISTRY_PORT = 5000
 REGISTRY = f"localhost:{REGISTRY_PORT}"
@@ -28,13 +29,13 @@ _WHEELS_EXPECT = r"/\S+/lib(?:stdc\+\+|gcc_s|z|dl|rt|pthread|util|resolv|m)\.so\
 """The system libraries that manylinux wheels may link to."""
 
 
-def build() -> None:
+def build(names: Iterable[str] = CONTEXTS) -> None:
     if subprocess.run(["buildah", "inspect", "--type=image", BASE], capture_output=True).returncode:
         _make_base()
-    for name, context in CONTEXTS.items():
-        image = f"localhost/inquest-lab-{name}"
-        _output("buildah", "bud", "--layers", "--isolation=chroot", f"--build-arg=BASE={BASE}", "-t", image, context)
-        _output("buildah", "push", "--disable-compression", image, f"oci:{LAYOUT}:{name}")
+    for name in names:
+        image, context = f"localhost/inquest-lab-{name}", CONTEXTS[name]
+        output("buildah", "bud", "--layers", "--isolation=chroot", f"--build-arg=BASE={BASE}", "-t", image, context)
+        output("buildah", "push", "--disable-compression", image, f"oci:{LAYOUT}:{name}")
 
 
 def serve() -> None:
@@ -49,8 +50,8 @@ def _make_base() -> None:
         library = root / "usr/local/lib" / Path(sysconfig.get_path("stdlib")).name
         unused = shutil.ignore_patterns("site-packages", "test", "idlelib", "*tkinter*", "config-*", "*.opt-?.pyc")
         shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unused)
-        needed = re.findall(r"(/\S+) \(0x", _output("ldd", python, *library.glob("lib-dynload/*.so")))
-        needed += re.findall(_WHEELS_EXPECT, _output("ldconfig", "--print-cache"), re.MULTILINE)
+        needed = re.findall(r"(/\S+) \(0x", output("ldd", python, *library.glob("lib-dynload/*.so")))
+        needed += re.findall(_WHEELS_EXPECT, output("ldconfig", "--print-cache"), re.MULTILINE)
         files = {"usr/local/bin/python3": python, "bin/busybox": shutil.which("busybox")}
         files |= {f"lib/{Path(path).name}" if "ld-linux" not in path else path[1:]: path for path in needed}
         files |= {_AUTHORITIES[1:]: _AUTHORITIES}
@@ -59,20 +60,13 @@ def _make_base() -> None:
             shutil.copy(str(source), root / target)
         (root / "tmp").mkdir()
         (root / "tmp").chmod(0o1777)
-        container = _output("buildah", "from", "scratch").strip()
-        _output("buildah", "add", container, root, "/")
+        container = output("buildah", "from", "scratch").strip()
+        output("buildah", "add", container, root, "/")
         environment = ["PATH=/usr/local/bin:/usr/bin:/bin", f"PIP_CERT={_AUTHORITIES}", f"SSL_CERT_FILE={_AUTHORITIES}"]
-        _output("buildah", "config", *(f"--env={each}" for each in environment), container)
+        output("buildah", "config", *(f"--env={each}" for each in environment), container)
         for command in ("/bin/busybox --install -s /bin", "python3 -m ensurepip"):
-            _output("buildah", "run", "--isolation=chroot", container, *command.split())
-        _output("buildah", "commit", "--rm", container, BASE)
-
-
-def _output(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command[:2]))} failed:\n{done.stdout[-1500:]}{done.stderr[-3000:]}")
-    return done.stdout
+            output("buildah", "run", "--isolation=chroot", container, *command.split())
+        output("buildah", "commit", "--rm", container, BASE)
 
 
 class _Registry(BaseHTTPRequestHandler):

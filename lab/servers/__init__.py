@@ -9,7 +9,7 @@ entering and leaving, `stop()` and `start()` bring it back on the same ports wit
 
 from lab.servers.alertmanager import Alertmanager
 from lab.servers.inquest import Operator
-from lab.servers.jaeger import Jaeger
+from lab.servers.jaeger import Jaeger, Jaeger2
 from lab.servers.kubernetes import Kubernetes
 from lab.servers.loki import Loki
 from lab.servers.process import Process, Server, free_port, wait_for
@@ -20,6 +20,7 @@ __all__ = [
     "ROOT",
     "Alertmanager",
     "Jaeger",
+    "Jaeger2",
     "Kubernetes",
     "Loki",
     "Operator",

@@ -1,5 +1,6 @@
-"""Jaeger all-in-one. This version has no OTLP intake, so spans go in as Zipkin JSON."""
+"""Jaeger 1, which has no OTLP intake and takes Zipkin JSON, and Jaeger 2, which takes OTLP."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,3 +54,68 @@ class Jaeger(Server):
     def write(self, spans: Sequence[Mapping[str, Any]]) -> None:
         """Sends Zipkin v2 spans. They can be found a moment later."""
         http.post(self.zipkin_url, json=spans).raise_for_status()
+
+
+class Jaeger2(Server):
+    """`url` answers queries, under `base_path` if given. Spans are kept in memory.
+
+    `otlp_url` is an SDK's OTEL_EXPORTER_OTLP_ENDPOINT, `zipkin_url` takes Zipkin v2 JSON, and Prometheus can scrape
+    the span metrics from `metrics_address`.
+    """
+
+    def __init__(self, *, base_path: str = "") -> None:
+        super().__init__()
+        otlp, zipkin, grpc, self.metrics_address = (f"127.0.0.1:{free_port()}" for _ in range(4))
+        self.url += base_path
+        self.otlp_url, self.zipkin_url = f"http://{otlp}", f"http://{zipkin}/api/v2/spans"
+        config = jaeger2_config(query=self.address, grpc=grpc, otlp=otlp, metrics=self.metrics_address, flush="1s")
+        config["extensions"]["jaeger_query"]["base_path"] = base_path or "/"
+        config["receivers"]["zipkin"] = {"endpoint": zipkin}
+        config["service"]["pipelines"]["traces"]["receivers"].append("zipkin")
+        (self.folder / "jaeger.json").write_text(json.dumps(config))
+
+    def environment(self) -> dict[str, str]:
+        return super().environment() | JAEGER2_UNTRACED
+
+    def command(self) -> list[str | Path]:
+        return [tool("jaeger"), "--config=jaeger.json"]
+
+    def ready(self) -> bool:
+        intake = http.post(f"{self.otlp_url}/v1/traces", json={})
+        return intake.is_success and http.get(f"{self.url}/api/v3/services").is_success
+
+    def write(self, resource_spans: Sequence[Mapping[str, Any]]) -> None:
+        """Sends OTLP JSON's `resourceSpans`. They can be found a moment later."""
+        http.post(f"{self.otlp_url}/v1/traces", json={"resourceSpans": resource_spans}).raise_for_status()
+
+
+JAEGER2_UNTRACED = {"OTEL_TRACES_SAMPLER": "always_off"}
+"""Left alone, Jaeger traces its own queries and sends them to the default OTLP port."""
+
+
+def jaeger2_config(
+    *, query: str, grpc: str, otlp: str, metrics: str, flush: str = "15s", max_traces: int = 200_000
+) -> dict[str, Any]:
+    """One process that stores spans and counts them, with the span metrics' default names and labels."""
+    return {
+        "extensions": {
+            "jaeger_storage": {"backends": {"memory": {"memory": {"max_traces": max_traces}}}},
+            "jaeger_query": {"storage": {"traces": "memory"}, "http": {"endpoint": query}, "grpc": {"endpoint": grpc}},
+        },
+        "receivers": {"otlp": {"protocols": {"http": {"endpoint": otlp}}}},
+        "processors": {"batch": {}},
+        "connectors": {"spanmetrics": {"metrics_flush_interval": flush}},
+        "exporters": {"jaeger_storage_exporter": {"trace_storage": "memory"}, "prometheus": {"endpoint": metrics}},
+        "service": {
+            "extensions": ["jaeger_storage", "jaeger_query"],
+            "pipelines": {
+                "traces": {
+                    "receivers": ["otlp"],
+                    "processors": ["batch"],
+                    "exporters": ["jaeger_storage_exporter", "spanmetrics"],
+                },
+                "metrics": {"receivers": ["spanmetrics"], "exporters": ["prometheus"]},
+            },
+            "telemetry": {"metrics": {"level": "none"}, "logs": {"level": "warn"}},
+        },
+    }

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.servers import ROOT, Prometheus, wait_for
+from lab.servers.process import http
 
 PARENT = """
 import signal
@@ -55,3 +56,15 @@ def test_a_limited_account_can_do_only_what_it_was_granted(cluster, namespace):
     cluster.kubectl("--kubeconfig", kubeconfig, "get", "pods")
     with pytest.raises(RuntimeError, match="forbidden"):
         cluster.kubectl("--kubeconfig", kubeconfig, "get", "services")
+
+
+def test_jaeger_2_stores_an_otlp_span_and_counts_it(jaeger2):
+    now, trace = time.time_ns(), "5b" * 16
+    span = {"traceId": trace, "spanId": "7c" * 8, "name": "GET /", "kind": 2}
+    span |= {"startTimeUnixNano": str(now - 10**6), "endTimeUnixNano": str(now)}
+    resource = {"attributes": [{"key": "service.name", "value": {"stringValue": "counted"}}]}
+    jaeger2.write([{"resource": resource, "scopeSpans": [{"spans": [span]}]}])
+    wait_for(lambda: "GET /" in http.get(f"{jaeger2.url}/api/v3/traces/{trace}").text, "the span")
+    wait_for(
+        lambda: 'service_name="counted"' in http.get(f"http://{jaeger2.metrics_address}/metrics").text, "its count"
+    )
