@@ -59,6 +59,29 @@ spec:
                 format: date-time
                 type: string
                 description: When the symptom was noticed; the onset is looked for before it. If absent, the time of creation.
+              subject:
+                description: The object that the question is about. It takes precedence over `service`. If absent, the service.
+                properties:
+                  kind:
+                    description: Its kind, such as PersistentVolumeClaim, Job, Pod or Node.
+                    maxLength: 63
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              alert:
+                maxLength: 253
+                type: string
+                description: The name of the alerting rule that fired. Absent if a person asked.
+              expression:
+                maxLength: 4096
+                type: string
+                description: The PromQL of that rule. Absent if the alert did not carry it.
             type: object
             default: {}
             x-kubernetes-validations:

@@ -50,7 +50,7 @@ def test_scaling_is_told_from_the_scaling_within_a_rollout():
     for age, what in [(300, "up replica set cart-r2 to 1"), (290, "down replica set cart-r1 from 1 to 0")]:
         w.event(w["Deployment", "cart"], "ScalingReplicaSet", f"Scaled {what}", age=age, warning=False)
     w.event(w["Deployment", "cart"], "ScalingReplicaSet", "Scaled down replica set cart-r2 to 0 from 1", warning=False)
-    assert changes(w)[1:] == [(10, "Deployment cart was scaled down to 0", Fault.SCALED_TO_ZERO)]
+    assert changes(w)[1:] == [(10, "Deployment cart was scaled down from 1 to 0", Fault.SCALED_TO_ZERO)]
 
 
 def test_edits_name_the_services_that_they_touch():

@@ -1,11 +1,12 @@
 """Kubernetes state, explained: findings, changes and the call edges that configuration implies."""
 
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inquest.evidence.tables import Evidence
+from inquest.evidence.tables import Evidence, Gap
 from inquest.kube.addresses import Directory
 from inquest.kube.changes import read_changes
 from inquest.kube.checks import CHECKS, POD_CHECKS
@@ -13,8 +14,11 @@ from inquest.kube.complaints import read_complaints
 from inquest.kube.findings import Change, Complaint, Finding
 from inquest.kube.pods import pod_findings
 from inquest.kube.ranking import rank
+from inquest.kube.revisions import revision_of
 from inquest.kube.snapshot import Snapshot
+from inquest.kube.subjects import resolve_subject, unknown_subject
 from inquest.kube.survey import Survey
+from inquest.resource.spec import Spec
 
 
 class Cluster:
@@ -26,8 +30,8 @@ class Cluster:
         self._read: tuple[pa.Table, list[Complaint]] | None = None
         self.taken: float | None = snapshot.taken
         """When the snapshot was read. None if there is none."""
-        self.services = frozenset({*snapshot.named, *map(snapshot.called, snapshot.all("Service"))})
-        """Every workload and Service, under the name that people call it."""
+        self.services = self._directory.elsewhere | {*snapshot.named, *map(snapshot.called, snapshot.all("Service"))}
+        """Every workload and Service, under the name that people call it; `name.namespace` if it is elsewhere."""
         hosted: dict[str, set[str]] = {name: set() for name in snapshot.all("Node")}
         for pod in snapshot.pods.values():
             if pod.node and pod.active:
@@ -39,14 +43,34 @@ class Cluster:
         """The service behind a host name, an address, a pod's name or a workload's name."""
         return self._directory.resolve(address)
 
+    def subject(self, spec: Spec) -> str | None:
+        """The service or node that the question is about. A name that matches nothing is returned as it is."""
+        return resolve_subject(self._snapshot, self._directory, spec)
+
+    def workload(self, name: str) -> str | None:
+        """What kubectl calls the service's workload: `statefulset/db`, or `statefulset/db -n data` if it is linked."""
+        local, _, there = name.rpartition(".")
+        if there in self._snapshot.linked and (found := self._snapshot.linked[there].named.get(local)):
+            return f"{found[0].ref} -n {there}"
+        found = self._snapshot.named.get(self.resolve(name) or name)
+        return max(found, key=lambda workload: len(workload.pods)).ref if found else None
+
+    def revision(self, pod: str) -> str | None:
+        """The number of the revision that the pod runs, as `kubectl rollout history` shows it, or else its hash."""
+        snapshots = (self._snapshot, *self._snapshot.linked.values())
+        return next(filter(None, (revision_of(snapshot, pod) for snapshot in snapshots)), None)
+
     def edges(self) -> set[tuple[str, str]]:
-        """Caller and callee, from addresses in env values and arguments."""
+        """Caller and callee, from addresses in the env values and arguments of workloads and Jobs."""
         pairs = {(address.workload.service, self.resolve(address.host)) for address in self._directory.configured}
         return {(caller, callee) for caller, callee in pairs if callee and callee != caller}
 
     def changes(self) -> list[Change]:
         """Oldest first."""
-        return read_changes(self._snapshot)
+        found = read_changes(self._snapshot)
+        for there, snapshot in self._snapshot.linked.items():
+            found += [replace(c, services=_qualified(c.services, there)) for c in read_changes(snapshot)]
+        return sorted(found, key=lambda change: change.time)
 
     def complaints(self, telemetry: Evidence) -> list[Complaint]:
         """Works without a snapshot too, by the names in the telemetry."""
@@ -56,9 +80,17 @@ class Cluster:
             self._read = telemetry.logs, read_complaints(telemetry.logs, self._directory, known)
         return self._read[1]
 
-    def findings(self, telemetry: Evidence) -> list[Finding]:
+    def findings(self, telemetry: Evidence, spec: Spec | None = None) -> list[Finding]:
         """Best first. Logs explain crashes and tie a mechanism to its callers' complaints."""
         if self.taken is None:
             return []
         survey = Survey(self._snapshot, self._directory, telemetry, self.complaints(telemetry))
         return rank(survey, chain(pod_findings(survey, POD_CHECKS), *(check(survey) for check in CHECKS)))
+
+    def gaps(self, telemetry: Evidence, spec: Spec) -> list[Gap]:
+        """What is missing to answer the question."""
+        return list(unknown_subject(self._snapshot, self._directory, spec))
+
+
+def _qualified(services: frozenset[str], namespace: str) -> frozenset[str]:
+    return frozenset(f"{service}.{namespace}" for service in services)

@@ -32,7 +32,16 @@ class Finding:
     """An ordinary rollout or start-up could look like this for a while, so a second read alone proves nothing."""
     evidence: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
-    """Steps particular to these objects. The runbook adds the general ones."""
+    """Steps particular to these objects, the likeliest fix first. The runbook adds the general ones."""
+    lasting: bool = False
+    """The objects' own timestamps show that it has lasted for minutes, so a second read need not wait long."""
+
+
+class ChangeKind(StrEnum):
+    ROLLOUT = "rollout"
+    CONFIG = "config"
+    SCALE = "scale"
+    JOB = "job"
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,12 @@ class Change:
     fault: Fault | None
     """The name for trouble in these services that begins with it, such as BadRollout."""
     next_steps: tuple[str, ...] = ()
+    """The first one undoes it."""
+    kind: ChangeKind = ChangeKind.ROLLOUT
+    difference: tuple[str, ...] = ()
+    """What differs: "image cart:1 became cart:2", "env CACHE_TTL changed". Never the value of a variable."""
+    by: str | None = None
+    """What made it, such as helm, kubectl-edit or an autoscaler. None if the objects do not say."""
 
 
 class ClientError(StrEnum):

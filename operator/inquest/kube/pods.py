@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from inquest.kube.changes import revisions
 from inquest.kube.findings import Finding
 from inquest.kube.objects import condition, created, dig, earliest, when
+from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Pod, Workload
 from inquest.kube.survey import HARM, OUTAGE, SHARED, Survey, Trouble
 from inquest.resource.hypothesis import Kind

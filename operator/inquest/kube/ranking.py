@@ -12,7 +12,10 @@ from inquest.kube.survey import DOUBTFUL, HARM, Survey, cite
 from inquest.resource.hypothesis import Kind
 
 STALE = 6 * 3600.0
-"""What has lasted this long is seldom today's news. It stays confirmable if it is an outage, for the alert about it."""
+"""What has lasted this long ranks below newer faults. It can still be confirmed, for the alert about it."""
+CONFIRMABLE = 0.5
+LASTING = 90.0
+"""Longer than an ordinary start, a restart or a node's missed heartbeats take to pass."""
 NOISE = 0.1
 """Below this an oddity is not worth a reader's time, even as a suspect."""
 HEARD = 0.02
@@ -62,10 +65,12 @@ def _merge(group: list[Finding]) -> Finding:
 def _weigh(survey: Survey, finding: Finding) -> Finding:
     heard = survey.about(*sorted(finding.victims))
     weight = finding.weight + (HEARD if heard and finding.weight >= HARM else 0)
-    if finding.since is not None and survey.now - finding.since > STALE:
-        weight *= 0.6
+    if finding.since is not None and survey.now - finding.since > STALE and weight >= CONFIRMABLE:
+        weight = CONFIRMABLE + (weight - CONFIRMABLE) / 10
     quoted = cite(heard) if finding.weight >= HARM else ()
-    return replace(finding, weight=round(weight, 3), evidence=tuple(dict.fromkeys((*finding.evidence, *quoted))))
+    lasting = not finding.settling and finding.since is not None and survey.now - finding.since >= LASTING
+    evidence = tuple(dict.fromkeys((*finding.evidence, *quoted)))
+    return replace(finding, weight=round(weight, 3), evidence=evidence, lasting=lasting)
 
 
 def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:

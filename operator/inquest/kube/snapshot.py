@@ -89,6 +89,12 @@ class Workload:
     def ref(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
 
+    @property
+    def jobs(self) -> list[Json]:
+        """Its runs, oldest first, if it is a Job or a CronJob."""
+        runs = [self.obj] if self.kind == "Job" else [c for c in self.children if c.get("kind") == "Job"]
+        return sorted(filter(None, runs), key=lambda job: created(job) or 0)
+
     @cached_property
     def template(self) -> Json:
         spec = part(self.obj, "spec")
@@ -102,6 +108,8 @@ class Workload:
     @property
     def desired(self) -> int | None:
         wanted: int | None = dig(self.obj, "spec", "replicas")
+        if not self.obj and self.children:  # Another controller's workload, seen only through its ReplicaSets.
+            return max(dig(child, "spec", "replicas") or 0 for child in self.children)
         return dig(self.obj, "status", "desiredNumberScheduled") if wanted is None else wanted
 
     @cached_property
@@ -116,7 +124,7 @@ def containers(spec: Json) -> list[Json]:
 
 class Snapshot:
     def __init__(self, state: Evidence, namespace: str) -> None:
-        self.namespace = namespace
+        self.namespace, self._state = namespace, state
         newest = pc.max(state.objects["time"])
         self.taken: float | None = newest.value / 1e6 if newest.is_valid else None
         self.now = self.taken or 0.0
@@ -138,7 +146,7 @@ class Snapshot:
         self.named: dict[str, list[Workload]] = {}
         """The workloads under each name that people call them by."""
         kinds = (*WORKLOAD_KINDS, "Pod", "Service")
-        self.names = Names(namespace, ({**obj, "kind": kind} for kind in kinds for obj in self.all(kind).values()))
+        self.names = Names(namespace, (obj for kind in kinds for obj in self.all(kind).values()))
         for workload in self.workloads:
             bare = workload.kind == "Pod"
             workload.service = self.names.pod(workload.name) if bare else self.names.workload(workload.name)
@@ -150,8 +158,15 @@ class Snapshot:
             rows = self._table.filter(pc.equal(self._table["kind"], kind))
             own = pc.is_in(rows["namespace"].fill_null(""), pa.array(["", self.namespace]))
             found = _parse(rows.filter(pc.invert(own) if elsewhere else own))
-            self._parsed[kind, elsewhere] = {name_of(obj): obj for obj in found}
+            self._parsed[kind, elsewhere] = {name_of(obj): {**obj, "kind": kind} for obj in found}
         return self._parsed[kind, elsewhere]
+
+    @cached_property
+    def linked(self) -> dict[str, "Snapshot"]:
+        """The other namespaces that the administrator lets this one read."""
+        rows = self._table.filter(pc.is_in(self._table["kind"], pa.array(["Service", *WORKLOAD_KINDS])))
+        names = set(pc.unique(rows["namespace"]).to_pylist()) & self.all("Namespace").keys()
+        return {name: Snapshot(self._state, name) for name in sorted(names - {self.namespace})}
 
     def complete(self, *kinds: str) -> bool:
         """Whether the lists were read in full, so that what is not in them does not exist."""

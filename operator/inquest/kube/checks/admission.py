@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from inquest.faults import Fault
-from inquest.kube.changes import mend, revisions
 from inquest.kube.findings import Finding
 from inquest.kube.objects import Json, condition, created, dig, edited, name_of, part, quantity, quote, when
 from inquest.kube.pods import harm
+from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Workload
+from inquest.kube.steps import fix
 from inquest.kube.survey import ODDITY, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
@@ -67,7 +68,7 @@ def quota_fault(resource: str) -> Fault:
 
 def quota_trouble(survey: Survey, name: str, resource: str, statement: str, *evidence: str) -> Trouble:
     quota = survey.all("ResourceQuota").get(name, {})
-    step = mend(quota, "Raise the quota", survey.kubectl("edit", "resourcequota", name))
+    step = fix(quota, "Raise the quota", survey.kubectl("edit", "resourcequota", name))
     culprit, query = (Kind.NAMESPACE, survey.snapshot.namespace), survey.kubectl("describe", "resourcequota", name)
     since = edited(quota) or created(quota)
     lowered = (f"ResourceQuota {name} was set {round((survey.now - (since or 0)) / 60)} min ago",)
@@ -99,7 +100,7 @@ def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None
         if account[1] in survey.all("ServiceAccount"):
             return None
         statement = f"{workload} cannot create pods: ServiceAccount {account[1]} does not exist"
-        step = mend(workload.obj, "Add the account", survey.kubectl("create", "serviceaccount", account[1]))
+        step = fix(workload.obj, "Add the account", survey.kubectl("create", "serviceaccount", account[1]))
         return Trouble(Fault.MISSING_SERVICE_ACCOUNT, statement, (quote(message),), (step,))
     if refused := re.search(r"is (?:forbidden|invalid): (.+)|((?:admission|failed calling) webhook.+)", message):
         return Trouble(Fault.ADMISSION_DENIED, f"{workload} cannot create pods: {quote(refused[1] or refused[2])}")

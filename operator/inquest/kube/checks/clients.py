@@ -7,11 +7,13 @@ from functools import lru_cache
 
 from inquest.faults import Fault
 from inquest.kube.addresses import LOCAL, Address, is_ip
-from inquest.kube.changes import differences, mend, revisions, rollouts, template_of
+from inquest.kube.changes import rollouts
 from inquest.kube.checks.services import moved_away, other_ports
 from inquest.kube.findings import Change, ClientError, Complaint, Finding
 from inquest.kube.objects import created, each, listed
+from inquest.kube.revisions import differences, revisions, template_of
 from inquest.kube.snapshot import Workload
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey, cite
 from inquest.resource.hypothesis import Kind
 
@@ -115,7 +117,7 @@ def _finding(
     rollout: Change | None,
 ) -> Finding:
     since = rollout.time if rollout else created(workload.obj)
-    step = mend(workload.obj, "Correct it", survey.kubectl("edit", workload.ref))
+    step = fix(workload.obj, "Correct it", survey.kubectl("edit", workload.ref))
     return Finding(
         Kind.SERVICE,
         workload.service,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from inquest.faults import Fault
-from inquest.kube.changes import limit_before
 from inquest.kube.checks import databases
 from inquest.kube.checks.startup import said
 from inquest.kube.complaints import client_error
 from inquest.kube.objects import Json, dig, each, earliest, part, quote, when
 from inquest.kube.pods import FIRST_START, unready_since
+from inquest.kube.revisions import limit_before
 from inquest.kube.snapshot import Pod, containers
 from inquest.kube.survey import DOUBTFUL, HARM, ODDITY, Survey, Trouble
 

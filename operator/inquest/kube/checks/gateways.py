@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from inquest.faults import Fault
-from inquest.kube.changes import mend
 from inquest.kube.findings import Finding
 from inquest.kube.objects import created, dig, each, earliest, edited, listed, part, quote
 from inquest.kube.snapshot import containers
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, LIKELY, MIN_LINES, Line, Survey
 from inquest.resource.hypothesis import Kind
 
@@ -45,7 +45,7 @@ def ingress_back_ends(survey: Survey) -> Iterator[Finding]:
                 frozenset({called}),
                 LIKELY,
                 since,
-                next_steps=(mend(ingress, "Correct the back end", survey.kubectl("edit", "ingress", name)),),
+                next_steps=(fix(ingress, "Correct the back end", survey.kubectl("edit", "ingress", name)),),
             )
 
 

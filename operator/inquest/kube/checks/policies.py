@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from inquest.faults import Fault
-from inquest.kube.changes import governed, mend
+from inquest.kube.changes import governed
 from inquest.kube.findings import ClientError, Finding
 from inquest.kube.objects import Json, created, each, edited, labels_of, listed, name_of, part, selects
 from inquest.kube.snapshot import Workload
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, ODDITY, OUTAGE, Survey, cite
 from inquest.resource.hypothesis import Kind
 
@@ -59,7 +60,7 @@ def blocked_calls(survey: Survey) -> Iterator[Finding]:
             since,
             outage=bool(heard),
             evidence=cite(heard),
-            next_steps=(mend(policy, "Allow the calls", survey.kubectl("edit", "networkpolicy", name_of(policy))),),
+            next_steps=(fix(policy, "Allow the calls", survey.kubectl("edit", "networkpolicy", name_of(policy))),),
         )
 
 

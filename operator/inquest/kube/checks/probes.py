@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 from inquest.faults import Fault
-from inquest.kube.changes import limit_before, mend
 from inquest.kube.checks.crashes import exits
 from inquest.kube.objects import Json, dig, each, listed, part, quantity, quote, when
 from inquest.kube.pods import unready_since
+from inquest.kube.revisions import limit_before
 from inquest.kube.snapshot import Pod, containers
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, RECENT, Survey, Trouble
 
 WARM_UP = 90.0
@@ -161,4 +162,4 @@ def _speaks(probe: Json) -> str | None:
 
 
 def _steps(survey: Survey, pod: Pod) -> tuple[str, ...]:
-    return (mend(pod.workload.obj, "If the probe is at fault, correct it", survey.kubectl("edit", pod.workload.ref)),)
+    return (fix(pod.workload.obj, "If the probe is at fault, correct it", survey.kubectl("edit", pod.workload.ref)),)

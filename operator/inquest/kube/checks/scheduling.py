@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 from inquest.faults import Fault
-from inquest.kube.changes import mend
 from inquest.kube.checks.nodes import is_control_plane, node_trouble
 from inquest.kube.objects import (
     Json,
@@ -22,6 +21,7 @@ from inquest.kube.objects import (
     spell,
 )
 from inquest.kube.snapshot import Pod
+from inquest.kube.steps import fix
 from inquest.kube.survey import RECENT, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
@@ -105,7 +105,7 @@ def _no_room(pod: Pod, fault: Fault, nodes: list[Json], message: str) -> str:
 
 
 def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
-    edit = mend(pod.workload.obj, "Change where the pods may run", survey.kubectl("edit", pod.workload.ref))
+    edit = fix(pod.workload.obj, "Change where the pods may run", survey.kubectl("edit", pod.workload.ref))
     workers = [node for node in nodes if not _reserved(pod, node)] or nodes
     if not any(_selected(pod, node) and _affine(pod, node) for node in workers) and not _terms(pod):
         workers = [node for node in nodes if _selected(pod, node)] or workers  # It asks for the control plane.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from inquest.faults import Fault
 from inquest.kube.addresses import Address
-from inquest.kube.changes import SAME_WRITE, configured, mend
+from inquest.kube.changes import SAME_WRITE
 from inquest.kube.checks.admission import quota_trouble, usage
 from inquest.kube.checks.probes import probe_port
 from inquest.kube.findings import ClientError, Complaint, Finding
@@ -25,7 +25,9 @@ from inquest.kube.objects import (
     spell,
     when,
 )
+from inquest.kube.revisions import configured
 from inquest.kube.snapshot import Pod, Workload, containers
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, LIKELY, ODDITY, OUTAGE, SHARED, Survey
 from inquest.resource.hypothesis import Kind
 
@@ -140,7 +142,7 @@ def missing_services(survey: Survey) -> Iterator[Finding]:
                 next_steps=t.steps,
             )
         if not full:
-            step = mend(workload.obj, "Create the Service", survey.kubectl("expose", workload.ref))
+            step = fix(workload.obj, "Create the Service", survey.kubectl("expose", workload.ref))
             weight = OUTAGE if heard else DOUBTFUL
             yield Finding(
                 Kind.SERVICE,
@@ -215,7 +217,7 @@ def _edit(service: Json) -> float | None:
 
 def _patch(survey: Survey, name: str, what: str, path: str, value: object) -> str:
     patch = json.dumps([{"op": "replace", "path": path, "value": value}], separators=(",", ":"))
-    return mend(survey.all("Service")[name], what, survey.kubectl("patch", "service", name, "--type=json", "-p", patch))
+    return fix(survey.all("Service")[name], what, survey.kubectl("patch", "service", name, "--type=json", "-p", patch))
 
 
 def _finding(

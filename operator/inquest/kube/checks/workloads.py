@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from inquest.faults import Fault
-from inquest.kube.changes import mend, scalings
+from inquest.kube.changes import scalings
 from inquest.kube.checks.crashes import exits, last_words
 from inquest.kube.findings import Finding
 from inquest.kube.objects import condition, created, dig, each, edited, listed, name_of, owner, quote, when
+from inquest.kube.steps import fix
 from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey
 from inquest.resource.hypothesis import Kind
 
@@ -28,7 +29,7 @@ def scaled_to_zero(survey: Survey) -> Iterator[Finding]:
         automatic = owner(workload.obj) or any("keda" in manager for manager in managers)
         if not heard and (automatic or not young):
             continue
-        step = mend(workload.obj, "Scale it up", survey.kubectl("scale", workload.ref, "--replicas=1"))
+        step = fix(workload.obj, "Scale it up", survey.kubectl("scale", workload.ref, "--replicas=1"))
         yield Finding(
             Kind.SERVICE,
             name,
