@@ -64,14 +64,15 @@ def forward(request, url):
     return answer.status_code, answer.content
 
 
+def attributes(pairs):
+    return [{"key": key, "value": {"stringValue": value}} for key, value in pairs]
+
+
 def otlp(spans, *, proto=False):
     """Zipkin spans as OTLP's resource spans. With `proto`, as protobuf's JSON has them: base64 ids and named enums."""
 
     def identifier(text):
         return base64.b64encode(bytes.fromhex(text)).decode() if proto else text
-
-    def attributes(pairs):
-        return [{"key": key, "value": {"stringValue": value}} for key, value in pairs]
 
     def convert(span):
         tags = dict(span["tags"])
@@ -104,13 +105,18 @@ class Traces:
     def services(self):
         return sorted({span["localEndpoint"]["serviceName"] for span in self.spans})
 
-    def find(self, service, start, end, tags, limit):
+    def operations(self, service):
+        return sorted({span["name"] for span in self.spans if span["localEndpoint"]["serviceName"] == service})
+
+    def find(self, service, start, end, tags, limit, operation=None, slower=0):
         hits = [
             span
             for span in sorted(self.spans, key=lambda span: -span["timestamp"])
             if span["localEndpoint"]["serviceName"] == service
             and start <= span["timestamp"] / 1e6 <= end
             and tags.items() <= span["tags"].items()
+            and operation in (None, span["name"])
+            and span["duration"] >= slower * 1e6
         ]
         return list(dict.fromkeys(span["traceId"] for span in hits))[:limit]
 
@@ -128,13 +134,19 @@ class Jaeger2(Traces):
     def __call__(self, request):
         if request.path == "/api/v3/services":
             return {"services": self.services()}
+        if request.path == "/api/v3/operations":
+            names = self.operations(request.query["service"])
+            return {"operations": [{"name": name, "spanKind": "server"} for name in names]}
         if request.path != "/api/v3/traces":
             return 404, "404 page not found"
         names = ("serviceName", "startTimeMin", "startTimeMax", "searchDepth")
         names = names if self.current else ("service_name", "start_time_min", "start_time_max", "num_traces")
         service, *times, depth = (request.query[f"query.{name}"] for name in names)
         tags = json.loads(request.query.get("query.attributes", "{}")) if self.current else {}
-        found = self.find(service, *(datetime.fromisoformat(time).timestamp() for time in times), tags, int(depth))
+        names = ("operationName", "durationMin") if self.current else ("operation_name", "duration_min")
+        operation, slower = (request.query.get(f"query.{name}") for name in names)
+        start, end = (datetime.fromisoformat(time).timestamp() for time in times)
+        found = self.find(service, start, end, tags, int(depth), operation, float((slower or "0s")[:-1]))
         if not found:
             return 404, {"error": {"httpCode": 404, "message": "No traces found"}}
         return {"result": {"resourceSpans": otlp(self.of(found))}}
@@ -146,13 +158,20 @@ class Tempo(Traces):
     def __call__(self, request):
         if request.path == "/api/v2/search/tag/resource.service.name/values":
             return {"tagValues": [{"type": "string", "value": name} for name in self.services()]}
+        if request.path == "/api/v2/search/tag/name/values":
+            names = self.operations(json.loads(re.search(STRING, request.query["q"])[0]))
+            return {"tagValues": [{"type": "string", "value": name} for name in names]}
         if request.path == "/api/search":
             tags = {
                 key: json.loads(value)
                 for key, value in re.findall(rf"resource\.([\w.]+)=({STRING})", request.query["q"])
             }
             start, end, limit = (int(request.query[key]) for key in ("start", "end", "limit"))
-            found = self.find(tags.pop("service.name"), start, end, tags, limit)
+            traceql = request.query["q"]
+            tags |= {"error": "true"} if "status=error" in traceql else {}
+            name, slower = re.search(rf" name=({STRING})", traceql), re.search(r"duration>=(\d+)ms", traceql)
+            conditions = name and json.loads(name[1]), int(slower[1]) / 1000 if slower else 0
+            found = self.find(tags.pop("service.name"), start, end, tags, limit, *conditions)
             summaries = [{"traceID": trace.lstrip("0")} for trace in found]
             return {"traces": summaries, "metrics": {"completedJobs": 1, "totalJobs": 1}}
         spans = self.of([request.path.removeprefix("/api/traces/").rjust(32, "0")])

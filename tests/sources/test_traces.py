@@ -64,7 +64,8 @@ def test_whole_traces_arrive_once_with_their_peers(store, name, end):
     assert row == {
         "duration": 0.02, "trace_id": root["traceId"], "span_id": server["id"], "parent_id": client["id"],
         "service": "cart", "pod": "cart-0", "operation": "get", "kind": "server", "peer": None, "error": True,
-        "namespace": name,
+        "namespace": name, "route": None, "code": None, "exception": None, "message": None, "db_system": None,
+        "statement": None, "destination": None, "version": None, "found_by": None,
     }  # fmt: skip
     assert (covered(evidence), evidence.gaps) == ({"web": False, "cart": False}, ())
 
@@ -171,9 +172,10 @@ def test_services_that_the_first_traces_pass_through_are_not_searched_again(conn
         for each in chain:
             store.write([parent := span(each, name, end - 199 + second, parent)])
     server = serve(store)
-    evidence = read(connect(jaeger={"url": server.url}).source(name), end, *chain)
+    evidence = read(connect(jaeger={"url": server.url, "traces": 24}).source(name), end, *chain)
     assert (len(evidence.spans), covered(evidence)) == (24 * 15, dict.fromkeys(chain, True))
-    assert len(server.requests) == 1 + 2 * 4
+    plain = [each for each in server.requests if not {"query.attributes", "query.durationMin"} & each.query.keys()]
+    assert sum(each.path == "/api/v3/traces" for each in plain) == 2 * 4
 
 
 def test_a_citation_fetches_the_same_spans_whatever_the_name(real, name, end):
@@ -184,3 +186,35 @@ def test_a_citation_fetches_the_same_spans_whatever_the_name(real, name, end):
     command, url = source.cite("spans", odd, "", Window(end - 200, end))
     assert "get /login" in httpx.get(shlex.split(command)[1], trust_env=False).text
     assert url.startswith(f"{real.url}/search?service=ca%22rt%26")
+
+
+def test_what_a_sample_misses_is_searched_for_and_kept_apart(request, store, name, end):
+    api = f"api-{name}"
+    usual = [span(api, name, end - 199.5 + index) for index in range(200)]
+    rare = [span(api, name, end - 190 + index, operation="post") for index in range(3)]
+    failed = span(api, name, end - 180, tags={"error": "true", "http.status_code": "500"})
+    missing = span(api, name, end - 179, tags={"error": "true", "http.status_code": "404"})
+    slow = span(api, name, end - 170) | {"duration": 3_000_000}
+    store.write(sorted([*usual, *rare, failed, missing, slow], key=lambda each: each["timestamp"]))
+    evidence = read(store.connect(traces=4).source(name), end, api)
+    found = {row["span_id"]: row["found_by"] for row in rows(evidence.spans) if row["found_by"]}
+    expected = {each["id"]: "route" for each in rare} | {slow["id"]: "slow"}
+    # That stand-in has neither attributes in /api/v3 nor /api/traces.
+    assert found == expected | ({} if "2.18" in request.node.name else {failed["id"]: "failed"})
+    assert (len(evidence.spans) - len(found), evidence.gaps) == (16, ())
+
+
+def test_a_trace_of_the_sample_is_not_marked_when_a_search_finds_it_too(real, name, end):
+    real.write([span("down", name, end - 199.5 + index, tags={"error": "true"}) for index in range(200)])
+    evidence = read(real.connect(traces=4).source(name), end, "down")
+    assert [row["found_by"] for row in rows(evidence.spans)].count(None) == 16
+    assert len(column(evidence.spans, "span_id")) == len(evidence.spans) == 16 + 12 - 4
+
+
+def test_probes_and_streams_are_left_out_and_orphans_are_kept(store, name, end):
+    probe = span("web", name, end - 50, tags={"http.method": "GET", "http.route": "/healthz"})
+    stream = span("web", name, end - 190, tags={"rpc.method": "EventStream", "error": "true"}) | {"duration": 10**8}
+    orphan = span("web", name, end - 40, span("web", name, end - 41), kind="CLIENT", tags={"db.system": "redis"})
+    store.write([probe, span("web", name, end - 50, probe, kind="CLIENT"), stream, orphan])
+    evidence = read(store.connect().source(name), end, "web")
+    assert (column(evidence.spans, "span_id"), covered(evidence)) == ({orphan["id"]}, {"web": False})

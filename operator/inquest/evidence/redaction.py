@@ -112,7 +112,7 @@ def redact_evidence(evidence: Evidence) -> Evidence:
     return replace(
         evidence,
         metrics=_redact_columns(evidence.metrics, "labels"),
-        spans=_redact_columns(evidence.spans, "operation", "peer"),
+        spans=_redact_columns(evidence.spans, "operation", "peer", "route", "message", "statement"),
         logs=_redact_columns(evidence.logs, "line"),
         objects=ObjectRedactor().table(evidence.objects),
         gaps=tuple(replace(gap, message=redact(gap.message)) for gap in evidence.gaps),

@@ -29,7 +29,8 @@ def _schema(columns: str) -> pa.Schema:
 # A span's kind is server, client, internal, producer or consumer; its peer is the host or service that a client span
 # called, without a port. `code` is an HTTP status or the name of a gRPC one, `statement` has no values, and
 # `destination` is a queue or topic. `found_by` is null in the sample, whose shares are those of the traffic, and
-# `failed` or `slow` in a trace that only a search for such traces found.
+# `failed` or `slow` in a trace that only a search for such traces found. It is `route` in one that a search for a rare
+# route added, whatever its outcome: with the sample, those give that route's own shares, but not the service's.
 #
 # A log row is one record, so a stack trace is one `line`. Its `exception` is the root cause, as `Type: message`.
 SCHEMAS: dict[Table, pa.Schema] = {

@@ -132,7 +132,7 @@ class PrometheusSettings(Backend):
 class TraceSettings(Backend):
     delay: Seconds = 6.0
     """How long spans may take to arrive; OpenTelemetry exports every 5 s. Newer traces are incomplete, and not read."""
-    traces: int = Field(24, ge=4, le=1000)
+    traces: int = Field(48, ge=4, le=1000)
     """How many traces to sample for each service in one read; up to four times as many when few are asked for."""
 
 
@@ -144,6 +144,8 @@ class JaegerSettings(TraceSettings):
 class TempoSettings(TraceSettings):
     delay: Seconds = 35.0
     """How long spans may take to be searchable; Tempo hides its newest 30 s. Newer traces are not read."""
+    traces: int = Field(24, ge=4, le=1000)
+    """How many traces to sample for each service in one read. Tempo takes one request for each."""
 
 
 class LokiSettings(Backend):

@@ -26,7 +26,8 @@ from inquest.sources.loki import Loki
 from inquest.sources.prometheus import Metrics, Prometheus
 from inquest.sources.scope import Scope, locate
 from inquest.sources.snapshot import Snapshot, Snapshots
-from inquest.sources.spans import Ports, Spans
+from inquest.sources.spans import Spans
+from inquest.sources.spantable import Ports
 from inquest.sources.tracestores import Jaeger, Tempo, TraceStore
 
 if TYPE_CHECKING:

@@ -6,58 +6,19 @@ The dialects differ in the names of lists, in hexadecimal or base64 ids, and in 
 import base64
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+
+from inquest.sources import semconv
+from inquest.sources.semconv import Raw, Span
 
 _KINDS: dict[object, str] = {
     key: kind
     for number, kind in enumerate(("internal", "server", "client", "producer", "consumer"), 1)
     for key in (number, f"SPAN_KIND_{kind.upper()}")
 }
-# What a client span called, most telling first: its address, the name that it was given, or the kind of system.
-_PEERS = (
-    "server.address",
-    "net.peer.name",
-    "service.peer.name",
-    "peer.service",
-    "peer.hostname",
-    "url.full",
-    "http.url",
-    "http.host",
-    "peer.address",
-    "network.peer.address",
-    "net.peer.ip",
-    "db.system.name",
-    "db.system",
-    "messaging.system",
-)
-_NAMESPACE, _POD = "k8s.namespace.name", "k8s.pod.name"
-_HOSTS = ("host.name", "hostname", "k8s.pod.ip")
-
-
-class Origin(NamedTuple):
-    """What a span says about where it ran."""
-
-    service: str
-    namespace: str | None
-    pod: str | None
-    host: str | None
-    cluster: str | None
-
-
-class Span(NamedTuple):
-    trace: str
-    id: str
-    parent: str | None
-    start: int
-    """In microseconds, as is `duration`."""
-    duration: int
-    operation: str
-    kind: str | None
-    peer: str | None
-    error: bool
-    origin: Origin
+_FAILED: dict[object, bool] = {1: False, "STATUS_CODE_OK": False, 2: True, "STATUS_CODE_ERROR": True}
 
 
 def parse(body: bytes, cluster_attribute: str = "cluster") -> list[Span]:
@@ -68,13 +29,9 @@ def parse(body: bytes, cluster_attribute: str = "cluster") -> list[Span]:
         content = document.get("result") or document.get("trace") or document
         for resource in content.get("resourceSpans") or content.get("batches") or []:
             shared = _attributes(resource.get("resource") or {})
-            origin = _origin(shared, cluster_attribute)
+            origin = semconv.origin(shared, cluster_attribute)
             for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or []:
-                for span in scope.get("spans") or []:
-                    own = _attributes(span)
-                    # Zipkin has no resource, so spans that came by it carry these themselves.
-                    local = not origin.namespace and not origin.pod and (_NAMESPACE in own or _POD in own)
-                    spans.append(_span(span, own, _origin(own | shared, cluster_attribute) if local else origin))
+                spans += [semconv.span(_raw(s), shared, origin, cluster_attribute) for s in scope.get("spans") or []]
     return spans
 
 
@@ -89,56 +46,30 @@ def _documents(body: bytes) -> Iterator[Any]:
             yield document
 
 
-def _attributes(holder: Any) -> dict[str, Any]:
-    return {each["key"]: each.get("value") for each in holder.get("attributes") or () if "key" in each}
+def _attributes(holder: Any) -> dict[str, str]:
+    """Strings, integers and booleans, all as text."""
+    return {
+        each["key"]: "true" if value is True else str(value)
+        for each in holder.get("attributes") or ()
+        for kind, value in (each.get("value") or {}).items()
+        if kind in ("stringValue", "intValue", "boolValue") and "key" in each
+    }
 
 
-def _first(attributes: dict[str, Any], *names: str) -> str | None:
-    for name in names:
-        if (value := attributes.get(name)) and (text := value.get("stringValue")):
-            return str(text)
-    return None
-
-
-def _origin(attributes: dict[str, Any], cluster: str) -> Origin:
-    return Origin(
-        _first(attributes, "service.name") or "unknown_service",
-        _first(attributes, _NAMESPACE),
-        _first(attributes, _POD),
-        _first(attributes, *_HOSTS),
-        _first(attributes, "k8s.cluster.name", cluster),
-    )
-
-
-def _span(span: Any, attributes: dict[str, Any], origin: Origin) -> Span:
-    start, kind = int(span["startTimeUnixNano"]) // 1000, _KINDS.get(span.get("kind"))
-    return Span(
+def _raw(span: Any) -> Raw:
+    start, status = int(span["startTimeUnixNano"]) // 1000, span.get("status") or {}
+    return Raw(
         _id(span["traceId"]).rjust(32, "0"),
         _id(span["spanId"]),
         parent if (parent := _id(span.get("parentSpanId") or "")).strip("0") else None,
         start,
         max(int(span.get("endTimeUnixNano") or 0) // 1000 - start, 0),
         str(span.get("name") or ""),
-        kind,
-        _first(attributes, *_PEERS) if kind in ("client", "producer") else None,
-        _failed(span, kind, attributes),
-        origin,
-    )
-
-
-def _failed(span: Any, kind: str | None, attributes: dict[str, Any]) -> bool:
-    status, flag = (span.get("status") or {}).get("code"), attributes.get("error") or {}
-    if status in (2, "STATUS_CODE_ERROR") or flag.get("boolValue") is True or flag.get("stringValue") == "true":
-        return True
-    if status in (1, "STATUS_CODE_OK"):
-        return False
-    # Older instrumentation sets no status. It gives the HTTP code, or notes the error of a request that got none.
-    if code := attributes.get("http.response.status_code") or attributes.get("http.status_code"):
-        return str(code.get("intValue") or code.get("stringValue")).startswith("5")
-    unanswered = kind == "client" and ("http.url" in attributes or "url.full" in attributes)
-    return unanswered and any(
-        event.get("name") in ("exception", "error") or _first(_attributes(event), "event") == "error"
-        for event in span.get("events") or ()
+        _KINDS.get(span.get("kind")),
+        _FAILED.get(status.get("code")),
+        str(status.get("message") or "") or None,
+        _attributes(span),
+        [{"event": str(event.get("name")), **_attributes(event)} for event in span.get("events") or ()],
     )
 
 

@@ -1,23 +1,45 @@
-"""The stores that spans come from. Another one needs only `services`, `search` and `cite`."""
+"""The stores that spans come from. Another one needs only the methods of `TraceStore`."""
 
+import json
 import math
+import re
 import shlex
 from collections import deque
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 from urllib.parse import urlencode
 
+from inquest.errors import SourceError
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import Window
 from inquest.settings.sources import SourceSettings, TraceSettings
-from inquest.sources import otlp
+from inquest.sources import jaegerjson, otlp
 from inquest.sources.cache import Cache
-from inquest.sources.http import Client, Refusal, without_credentials
+from inquest.sources.http import Client, Params, Refusal, without_credentials
 from inquest.sources.links import explore
-from inquest.sources.otlp import Span
+from inquest.sources.sampling import whole_hours
 from inquest.sources.scope import quote
+from inquest.sources.semconv import Span
 
 SERVICES_LIFETIME = 5.0  # Seconds. The list is cheap, and a service that is missing from it is not searched.
+OPERATIONS_LIFETIME = 60.0
+# The memory store of Jaeger 2.12 finds nothing for `error=true`. These are the usual marks of a failure.
+FAILURE_TAGS = ({"http.response.status_code": "500"}, {"http.status_code": "500"}, {"exception.escaped": "False"})
+TRACE_MARGIN = 3600  # Seconds around a window in which Tempo looks for the rest of a trace.
+
+
+class Query(NamedTuple):
+    """Asks for whole traces that have a span of the service which meets every condition."""
+
+    service: str
+    window: Window
+    limit: int
+    namespace: str | None = None
+    """A store may ignore it."""
+    operation: str | None = None
+    failed: bool = False
+    slower: float = 0.0
+    """The least duration, in seconds."""
 
 
 class Hits(NamedTuple):
@@ -44,8 +66,10 @@ class TraceStore(Protocol):
 
     def services(self, window: Window) -> list[str]: ...
 
-    def search(self, service: str, window: Window, limit: int, namespace: str | None) -> Hits:
-        """Whole traces with a span of the service, whatever their outcome. A store may ignore `namespace`."""
+    def operations(self, service: str, window: Window) -> list[str]:
+        """The names of the spans in which the service takes requests or messages."""
+
+    def search(self, query: Query) -> Hits: ...
 
     def cite(self, service: str, window: Window) -> Citation: ...
 
@@ -54,78 +78,130 @@ class Jaeger:
     def __init__(self, settings: SourceSettings) -> None:
         self.settings, self._all, self.client = settings.jaeger, settings, Client.to("Jaeger", settings.jaeger)
         self._services: Cache[list[str]] = Cache(lambda _: SERVICES_LIFETIME)
+        self._operations: Cache[list[str]] = Cache(lambda _: OPERATIONS_LIFETIME)
+        self._internal = True  # Whether /api/traces can search. It cannot after 2.20.
+        self._finds_errors = False  # Whether a search for `error=true` has ever found one.
         self._bracketed = False  # Up to 1.52, attributes are a map in brackets and JSON is refused.
         self.namesakes = Namesakes()
 
     def services(self, window: Window) -> list[str]:
-        return self._services.get(None, lambda: [*map(str, self.client.json("/api/v3/services").get("services") or [])])
+        def load() -> list[str]:
+            try:
+                return [*map(str, json.loads(self.client.get("/api/v3/services")).get("services") or [])]
+            except (Refusal, ValueError) as error:
+                if isinstance(error, Refusal) and error.status not in (301, 302, 307, 308, 404):
+                    raise
+                raise SourceError(
+                    f"There is no Jaeger API at {self.client.url}. Check jaeger.url: it must end in Jaeger's base path "
+                    "if there is one, such as /jaeger in Istio's add-on or /jaeger/ui in the OpenTelemetry Demo."
+                ) from error
 
-    def search(self, service: str, window: Window, limit: int, namespace: str | None) -> Hits:
+        return self._services.get(None, load)
+
+    def operations(self, service: str, window: Window) -> list[str]:
+        def load() -> list[str]:
+            listed = self.client.json("/api/v3/operations", {"service": service}).get("operations") or []
+            # Some storage back ends do not keep the kind.
+            return [str(each["name"]) for each in listed if each.get("spanKind", "") in ("server", "consumer", "")]
+
+        return self._operations.get(service, load)
+
+    def search(self, query: Query) -> Hits:
+        spans = self._search_failed(query) if query.failed and self._internal else self._search(query)
+        return Hits(spans, len({span.trace for span in spans}) < query.limit)
+
+    def _search(self, query: Query) -> list[Span]:
         # Both spellings are sent: 2.19 renamed the parameters, and each version ignores those that it does not know.
-        params = _query(service, window, limit)
-        params |= {
-            "query.serviceName": service,
-            "query.startTimeMin": params["query.start_time_min"],
-            "query.startTimeMax": params["query.start_time_max"],
-            "query.searchDepth": str(limit),
-            "query.search_depth": str(limit),
-        }
-        bracketed = self._bracketed
-        if namespace and bracketed:
-            params["query.attributes[k8s.namespace.name]"] = namespace
-        elif namespace:
-            params["query.attributes"] = f'{{"k8s.namespace.name":{quote(namespace)}}}'
+        params = _params(query)
+        params |= {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in params.items()}
+        params["query.searchDepth"] = params["query.search_depth"] = params.pop("query.numTraces")
+        attributes, bracketed = _attributes(query), self._bracketed
+        if bracketed:
+            params |= {f"query.attributes[{name}]": value for name, value in attributes.items()}
+        elif attributes:
+            params["query.attributes"] = json.dumps(attributes)
         try:
-            spans = otlp.parse(self.client.get("/api/v3/traces", params), self._all.cluster.label)
+            return otlp.parse(self.client.get("/api/v3/traces", params), self._all.cluster.label)
         except Refusal as refusal:
             if refusal.status == 404 and "no traces found" in refusal.reason.lower():
-                return Hits([], True)
-            if refusal.status == 400 and namespace and not bracketed:
+                return []
+            if refusal.status == 400 and attributes and not bracketed:
                 self._bracketed = True
-                return self.search(service, window, limit, namespace)
+                return self._search(query)
             raise
-        return Hits(spans, len({span.trace for span in spans}) < limit)
+
+    def _search_failed(self, query: Query) -> list[Span]:
+        start, end = (round(edge * 1e6) for edge in query.window)
+        params = {"service": query.service, "start": start, "end": end, "limit": query.limit}
+
+        def tagged(tag: dict[str, str]) -> list[Span]:
+            tags = json.dumps(_attributes(query._replace(failed=False)) | tag)
+            return jaegerjson.parse(self.client.json("/api/traces", params | {"tags": tags}), self._all.cluster.label)
+
+        try:
+            spans = tagged({"error": "true"})
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+            self._internal = False
+            return self._search(query)
+        self._finds_errors |= any(span.error and span.origin.service == query.service for span in spans)
+        return spans if self._finds_errors else [span for tag in FAILURE_TAGS for span in tagged(tag)]
 
     def cite(self, service: str, window: Window) -> Citation:
         public = self.settings.public_url and without_credentials(self.settings.public_url)
-        query = urlencode(_query(service, window, 20), safe=":")
+        query = urlencode(_params(Query(service, window, 20)), safe=":")
         page = urlencode({"service": service, "start": int(window.start * 1e6), "end": int(window.end * 1e6)})
         link = explore(self._all, self.settings, {"queryType": "search", "service": service}, window)
         command = shlex.join(["curl", f"{public or self.client.url}/api/v3/traces?{query}"])
         return Citation(command, f"{public}/search?{page}&lookback=custom" if public else link)
 
 
-def _query(service: str, window: Window, limit: int) -> dict[str, str]:
-    start, end = (datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z") for time in window)
-    query = {"service_name": service, "start_time_min": start, "start_time_max": end, "num_traces": str(limit)}
-    return {f"query.{name}": value for name, value in query.items()}
+def _params(query: Query) -> dict[str, str]:
+    start, end = (datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z") for time in query.window)
+    params = {
+        "service_name": query.service,
+        "operation_name": query.operation,
+        "start_time_min": start,
+        "start_time_max": end,
+        "duration_min": query.slower and f"{query.slower:.6f}s",
+        "num_traces": query.limit,
+    }
+    return {f"query.{name}": str(value) for name, value in params.items() if value}
+
+
+def _attributes(query: Query) -> dict[str, str]:
+    attributes = {"k8s.namespace.name": query.namespace, "error": "true" if query.failed else None}
+    return {name: value for name, value in attributes.items() if value}
 
 
 class Tempo:
     def __init__(self, settings: SourceSettings) -> None:
         self.settings, self._all, self.client = settings.tempo, settings, Client.to("Tempo", settings.tempo)
         self._services: Cache[list[str]] = Cache(lambda _: 6 * SERVICES_LIFETIME)
+        self._operations: Cache[list[str]] = Cache(lambda _: OPERATIONS_LIFETIME)
         self.namesakes = Namesakes()
 
     def services(self, window: Window) -> list[str]:
-        # Whole hours, so that a run's reads share the answer.
-        hours = {"start": int(window.start // 3600 * 3600), "end": int(window.end // 3600 * 3600 + 3600)}
+        hours = whole_hours(window)
+        return self._services.get(tuple(hours.values()), lambda: self._values("resource.service.name", hours))
 
-        def load() -> list[str]:
-            answer = self.client.json("/api/v2/search/tag/resource.service.name/values", hours)
-            return [str(each["value"]) for each in answer.get("tagValues") or []]
+    def operations(self, service: str, window: Window) -> list[str]:
+        params = whole_hours(window) | {"q": f"{{resource.service.name={quote(service)} && kind=server}}"}
+        return self._operations.get(tuple(params.values()), lambda: self._values("name", params))
 
-        return self._services.get(tuple(hours.values()), load)
-
-    def search(self, service: str, window: Window, limit: int, namespace: str | None) -> Hits:
-        params = {"start": math.floor(window.start), "end": math.ceil(window.end), "limit": limit, "spss": 1}
-        answer = self.client.json("/api/search", {"q": _traceql(service, namespace), **params})
+    def search(self, query: Query) -> Hits:
+        start, end, limit = math.floor(query.window.start), math.ceil(query.window.end), query.limit
+        params = {"q": _traceql(query), "start": start, "end": end, "limit": limit, "spss": 1}
+        answer = self.client.json("/api/search", params)
         found, jobs = answer.get("traces") or [], answer.get("metrics") or {}
         spans, complete = [], len(found) < limit and jobs.get("completedJobs", 0) >= jobs.get("totalJobs", 0)
+        # Without these times, Tempo looks for the id in every block that it has.
+        around = {"start": start - TRACE_MARGIN, "end": end + TRACE_MARGIN}
         for summary in found[:limit]:
             try:
                 trace = f"{int(summary['traceID'], 16):032x}"
-                spans += otlp.parse(self.client.get(f"/api/traces/{trace}"), self._all.cluster.label)
+                spans += otlp.parse(self.client.get(f"/api/traces/{trace}", around), self._all.cluster.label)
             except Refusal as refusal:
                 if refusal.status != 404:
                     raise
@@ -133,10 +209,20 @@ class Tempo:
         return Hits(spans, complete)
 
     def cite(self, service: str, window: Window) -> Citation:
-        query = _traceql(service, None)
+        query = _traceql(Query(service, window, 0))
         return Citation(query, explore(self._all, self.settings, {"queryType": "traceql", "query": query}, window))
 
+    def _values(self, tag: str, params: Params) -> list[str]:
+        answer = self.client.json(f"/api/v2/search/tag/{tag}/values", params)
+        return [str(each["value"]) for each in answer.get("tagValues") or []]
 
-def _traceql(service: str, namespace: str | None) -> str:
-    inside = f" && resource.k8s.namespace.name={quote(namespace)}" if namespace else ""
-    return f"{{resource.service.name={quote(service)}{inside}}}"
+
+def _traceql(query: Query) -> str:
+    conditions = [
+        f"resource.service.name={quote(query.service)}",
+        query.namespace and f"resource.k8s.namespace.name={quote(query.namespace)}",
+        query.operation and f"name={quote(query.operation)}",
+        "status=error" if query.failed else None,
+        f"duration>={math.ceil(query.slower * 1000)}ms" if query.slower else None,
+    ]
+    return f"{{{' && '.join(filter(None, conditions))}}}"
