@@ -5,20 +5,22 @@ every table is derived from those requests and that model, so the tables agree w
 """
 
 from lab.simulator.catalogue import FAULTS, HARMLESS, SCENARIOS, pairs, weakest
-from lab.simulator.run import Truth, simulate
+from lab.simulator.run import Truth, Variant, simulate
 from lab.simulator.size import LARGE, TENFOLD, USUAL, Size
-from lab.simulator.suite import Case, cases
+from lab.simulator.suite import LATENESS, Case, cases
 
 __all__ = [
     "FAULTS",
     "HARMLESS",
     "LARGE",
+    "LATENESS",
     "SCENARIOS",
     "TENFOLD",
     "USUAL",
     "Case",
     "Size",
     "Truth",
+    "Variant",
     "cases",
     "pairs",
     "simulate",

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import assert_never
 
-from lab.shop.scenarios import Act, Scenario, Step
+from lab.shop.scenarios import Act, Step
 from lab.shop.switches import SWITCHES, Switch
 from lab.shop.topology import LOAD_GENERATOR, PORT, Service, address_variable
 from lab.simulator.catalogue import Timed
@@ -15,7 +15,7 @@ ROLLOUT_CHANCE = 0.15
 """Share of runs in which a bystander rolls out a harmless revision, at any time, the onset included."""
 
 
-def perform(world: World, scenario: Scenario, step: Step, at: float, intensity: float) -> None:
+def perform(world: World, scenario: Timed, step: Step, at: float, intensity: float) -> None:
     if step.act == Act.OLD_CRASH_LOOP:
         world.deploy(step.target, Service({}))
     if step.act == Act.KILL_COLLECTOR:
@@ -27,13 +27,12 @@ def perform(world: World, scenario: Scenario, step: Step, at: float, intensity: 
         target.effects.append(Effect(Switch(step.target, errors=1.0, message=message), at, pod=pod))
 
     match step.act:
-        case Act.SWITCH if isinstance(scenario, Timed) and scenario.grows_for:
+        case Act.SWITCH if scenario.grows_for:
             room = target.service.memory_limit * world.rng.uniform(0.8, 0.9) - target.service.memory
             target.creep = room / scenario.grows_for
         case Act.SWITCH:
-            bursts = scenario.bursts if isinstance(scenario, Timed) else None
             end = at + (scenario.heals_after or NEVER)
-            target.effects.append(Effect(SWITCHES[step.value].at(intensity), at, end, bursts))
+            target.effects.append(Effect(SWITCHES[step.value].at(intensity), at, end, scenario.bursts))
         case Act.BREAK_SELECTOR:
             target.selector_broken = at
         case Act.BREAK_TARGET_PORT:

@@ -1,5 +1,7 @@
 """Arrays of the simulation as columns of a recording."""
 
+from string import Formatter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +22,22 @@ def hexadecimal(ids: Ints, digits: int = 16) -> pa.Array:
         len(ids), pa.py_buffer(np.arange(len(ids) + 1, dtype=np.int32) * digits), text
     )
     return pc.if_else(ids == 0, None, strings)
+
+
+def render(world: World, rng: np.random.Generator, template: str, time: Floats) -> pa.Array:
+    """The template once for each time. `{id}` stands for an identifier and `{n}` for a small number."""
+    count = len(time)
+    parts: list[str | pa.Array] = [pa.repeat("", count)]
+    for text, name, _, _ in Formatter().parse(template):
+        parts.append(text)
+        if name == "time":
+            stamp = times(world, time).cast(pa.timestamp("ms"), safe=False).cast(pa.string())
+            parts += [pc.binary_replace_slice(stamp, 10, 11, "T"), "Z"]
+        elif name == "id":
+            parts.append(hexadecimal(rng.integers(1, 2**63, count), 8))
+        elif name == "n":
+            parts.append(pa.array(rng.integers(1, 10, count)).cast(pa.string()))
+    return pc.binary_join_element_wise(*parts, "")
 
 
 def of_pods(world: World, pod: Ints) -> dict[str, pa.Array]:

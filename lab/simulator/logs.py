@@ -1,16 +1,15 @@
 """Log lines, in each service's own format: those of requests, and those that a process writes by itself."""
 
 from collections import defaultdict
-from string import Formatter
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from inquest.evidence.tables import conform
 from lab.shop.switches import STALL_EVERY
-from lab.shop.topology import OUTSIDE, PORT
-from lab.simulator.columns import hexadecimal, of_pods, times
+from lab.shop.topology import PORT
+from lab.simulator.columns import hexadecimal, of_pods, render, times
+from lab.simulator.sampling import Sample
 from lab.simulator.world import Floats, Ints, Pod, Workload, World
 
 _FORMATS = {
@@ -29,24 +28,28 @@ class Journal:
         self._written: dict[str, list[tuple[Floats, Ints, Ints]]] = defaultdict(list)
 
     def write(self, workload: Workload, level: str, message: str, time: Floats, pod: Ints, trace: Ints) -> None:
-        """In `message`, `{id}` stands for an identifier and `{n}` for a small number."""
-        if len(time) and workload.name not in OUTSIDE:
+        if len(time) and not workload.outside:
             template = _FORMATS[workload.service.logs].replace("LEVEL", level).replace("level_", level.lower())
             self._written[template.replace("MESSAGE", message)].append((time, pod, trace))
             self.lines += len(time)
 
-    def table(self, at_least: int = 0) -> pa.Table:
+    def table(self, sample: Sample, at_least: int, *, traced: bool) -> pa.Table:
+        """Lines carry a trace's ID only where the services are `traced`."""
         for workload in self.world.inside:
             for pod in workload.pods:
                 self._life(workload, pod)
         self._chatter(at_least - self.lines)
-        batches = [[np.concatenate(column) for column in zip(*rows, strict=True)] for rows in self._written.values()]
-        lines = [self._render(template, batch[0]) for template, batch in zip(self._written, batches, strict=True)]
+        batches, lines = [], []
+        for template, rows in self._written.items():
+            time, pods, trace = (np.concatenate(column) for column in zip(*rows, strict=True))
+            kept = sample.keeps(time, trace)
+            batches.append((time[kept], pods[kept], trace[kept]))
+            lines.append(render(self.world, self.world.rng, template, time[kept]))
         time, pods, trace = (np.concatenate(column) for column in zip(*batches, strict=True))
         order = np.argsort(time)
         columns = {
             "time": times(self.world, time[order]),
-            "trace_id": hexadecimal(trace[order], 32),
+            "trace_id": hexadecimal(trace[order] * traced, 32),
             "line": pa.concat_arrays(lines).take(order),
         }
         return conform("logs", pa.table(columns | of_pods(self.world, pods[order])))
@@ -88,17 +91,3 @@ class Journal:
                     said = said[pod.age(said) >= 0]
                     none = np.zeros(len(said), np.int64)
                     self.write(workload, "DEBUG", message, said, none + pod.index, none)
-
-    def _render(self, template: str, time: Floats) -> pa.Array:
-        rng, count = self.world.rng, len(time)
-        parts: list[str | pa.Array] = []
-        for text, name, _, _ in Formatter().parse(template):
-            parts.append(text)
-            if name == "time":
-                stamp = times(self.world, time).cast(pa.timestamp("ms"), safe=False).cast(pa.string())
-                parts += [pc.binary_replace_slice(stamp, 10, 11, "T"), "Z"]
-            elif name == "id":
-                parts.append(hexadecimal(rng.integers(1, 2**63, count), 8))
-            elif name == "n":
-                parts.append(pa.array(rng.integers(1, 10, count)).cast(pa.string()))
-        return pc.binary_join_element_wise(*parts, "")

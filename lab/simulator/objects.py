@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 EVENT_LIFE = 3600.0
 PROBE_EVERY = 2
+PROGRESS_DEADLINE = 600.0
 _APPS = "apps/v1"
 _VERSIONS = {"Deployment": _APPS, "ReplicaSet": _APPS, "EndpointSlice": "discovery.k8s.io/v1"}
 _REVISION = "deployment.kubernetes.io/revision"
@@ -74,12 +75,14 @@ class Snapshot:
             yield from self._service(workload, pods, ready)
 
     def _deployment(self, workload: Workload, revision: Revision, pods: list[Pod], ready: list[Pod]) -> Json:
-        emptied = workload.scaled_to_zero <= self.now
-        wanted, generation = 0 if emptied else workload.replicas, revision.number + emptied
-        current = [pod for pod in workload.pods if pod.revision is revision]
+        emptied, grown = workload.scaled_to_zero <= self.now, workload.scaled_up <= self.now
+        wanted, generation = 0 if emptied else workload.replicas + grown, revision.number + emptied + grown
+        current = [pod for pod in workload.pods if pod.created == revision.created]
         rolled_out = max(self._first_ready(pod) for pod in current)
+        stuck = rolled_out > self.now > revision.created + PROGRESS_DEADLINE
+        waiting = "ProgressDeadlineExceeded" if stuck else "ReplicaSetUpdated"
         available = len(ready) >= wanted
-        changed = workload.scaled_to_zero if emptied else revision.created
+        changed = min(workload.scaled_to_zero, workload.scaled_up) if emptied or grown else revision.created
         conditions = [
             self._condition(
                 "Available",
@@ -89,13 +92,13 @@ class Snapshot:
             ),
             self._condition(
                 "Progressing",
-                True,
-                workload.created,
-                reason="NewReplicaSetAvailable" if rolled_out <= self.now else "ReplicaSetUpdated",
+                not stuck,
+                revision.created + PROGRESS_DEADLINE if stuck else workload.created,
+                reason="NewReplicaSetAvailable" if rolled_out <= self.now else waiting,
                 lastUpdateTime=self._time(rolled_out if rolled_out <= self.now else revision.created),
             ),
         ]
-        fields: Json = {"f:spec": {"f:replicas" if emptied else "f:template": {}}}
+        fields: Json = {"f:spec": {"f:replicas" if emptied or grown else "f:template": {}}}
         return self._object(
             "Deployment",
             workload.name,
@@ -206,7 +209,7 @@ class Snapshot:
             ),
         ]
         if pod.started == NEVER:
-            pulls = [pod.created + wait for wait in (1, 14, 38, 82, 170, 340)]
+            pulls = [pod.created + wait for wait in (1, 14, 38, 82, 170, *range(340, int(self.now), 300))]
             failure = f'Failed to pull image "{image}": rpc error: code = NotFound desc = {image}: not found'
             events += [("Warning", "Failed", failure, pulls), ("Warning", "Failed", "Error: ErrImagePull", pulls)]
         if not pod.passes_probe:
@@ -222,6 +225,7 @@ class Snapshot:
             for message, at in (
                 (f"Scaled up replica set {name} from 0 to {count}", revision.created),
                 (f"Scaled down replica set {name} from {count} to 0", gone),
+                (f"Scaled up replica set {name} from {count} to {count + 1}", workload.scaled_up),
             ):
                 yield from self._event(deployment, "Normal", "ScalingReplicaSet", message, [at])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lab.shop.switches import STALL_EVERY
-from lab.shop.topology import ENTRY, LOAD_GENERATOR, OUTSIDE, PORT, QUEUE_WAIT, SPREAD, TIMEOUT, Call, address_variable
+from lab.shop.topology import ENTRY, LOAD_GENERATOR, PORT, QUEUE_WAIT, SPREAD, TIMEOUT, Call, address_variable
 from lab.simulator.logs import Journal
 from lab.simulator.world import Effect, Floats, Ints, Mask, Workload, World
 
@@ -28,14 +28,30 @@ STRAGGLERS = 0.01
 BACKGROUND_ERRORS = 0.003
 """Each service fails a share of its requests all day, drawn from up to this."""
 
-OK, FAILED, BUSY, REFUSED, TIMED_OUT, UNKNOWN_HOST = range(6)
+OK, FAILED, BUSY, REFUSED, TIMED_OUT, UNKNOWN_HOST, RETIRED_HOST = range(7)
 _COMPLAINTS = {
     FAILED: "{} answered 500",
     BUSY: "{} answered 503",
     REFUSED: "Connection refused ({})",
     TIMED_OUT: "Request timed out ({})",
     UNKNOWN_HOST: "Name or service not known ({})",
+    RETIRED_HOST: "dial tcp: lookup {} on 10.96.0.10:53: no such host",
 }
+_CODES = {OK: "200", FAILED: "500", BUSY: "503"}
+_EXCEPTIONS = {
+    REFUSED: "ConnectionRefusedError",
+    TIMED_OUT: "TimeoutError",
+    UNKNOWN_HOST: "socket.gaierror",
+    RETIRED_HOST: "*net.DNSError",
+}
+
+
+class Status(NamedTuple):
+    """How a span ended. A call that got no answer has no code, and only code that raised has an exception."""
+
+    code: str | None
+    exception: str | None = None
+    message: str | None = None
 
 
 class Requests(NamedTuple):
@@ -63,6 +79,10 @@ class Spans:
     end: Floats
     error: Mask
     cpu: Floats
+    status: Ints
+    """Places in `Traffic.statuses`."""
+    resolved: bool = True
+    """False for calls whose host was not found, which never reach a proxy."""
 
 
 class Traffic:
@@ -71,6 +91,8 @@ class Traffic:
     def __init__(self, world: World, journal: Journal) -> None:
         self.world, self.rng, self.journal = world, world.rng, journal
         self.spans: list[Spans] = []
+        self.statuses = {Status(code): outcome for outcome, code in _CODES.items()}
+        """Each way in which a span ended, and its place. That of a plain answer is its outcome."""
         self._clock = np.arange(world.start, world.end + 1)
         self._speed = {name: world.wander(self._clock, SPEED_DRIFT) for name in world.workloads}
         self._flaky = {name: self.rng.uniform(0, BACKGROUND_ERRORS) for name in world.workloads}
@@ -92,7 +114,7 @@ class Traffic:
         """The client's side: when each call returned, and how."""
         callee, count = self.world.workloads[call.service], len(requests.time)
         own = requests._replace(span=self._ids(count))
-        arrival = own.time + self._vary(HOP, count)
+        arrival = own.time + self._vary(HOP, count) + caller.network_delay * (own.time >= 0)
         pod = self._connect(callee, arrival)
         outcome = np.where(pod < 0, REFUSED, OK)
 
@@ -101,24 +123,34 @@ class Traffic:
         misled = [pod.index for pod in caller.pods if pod.revision.addresses.get(variable, right) != right]
         lost = np.isin(own.pod, misled) if misled else np.zeros(count, bool)
         outcome[lost] = UNKNOWN_HOST
+        retired = own.time >= callee.retired
+        outcome[retired] = RETIRED_HOST
 
         end, reached = arrival.copy(), outcome == OK
         arrived = Requests(arrival, pod, own.trace, own.span).where(reached)
         end[reached], outcome[reached] = self._serve(callee, call.route, arrived)
-        end += self._vary(HOP, count)
+        end += self._vary(HOP, count) + callee.network_delay * (end >= 0)
         outcome[end > own.time + TIMEOUT] = TIMED_OUT
         end = np.minimum(end, own.time + TIMEOUT)
 
-        cpu = np.full(count, SERVING_CPU / 2)
-        for keep, peer in ((~lost, call.service), (lost, address.partition(":")[0])):
-            if keep.any():
-                columns = (column[keep] for column in (requests.span, end, outcome != OK, cpu))
-                self.spans.append(Spans(caller.name, call.route.split()[0], peer, own.where(keep), *columns))
+        status = outcome.copy()
         for failure in np.unique(outcome[outcome != OK]):
-            message = (
-                f"{call.route} failed: {_COMPLAINTS[failure].format(address if failure == UNKNOWN_HOST else right)}"
+            complaint = _COMPLAINTS[failure].format(
+                {UNKNOWN_HOST: address, RETIRED_HOST: call.service}.get(failure, right)
             )
-            self._log(caller, "WARN" if call.optional else "ERROR", message, own._replace(time=end), outcome == failure)
+            failed, level = outcome == failure, "WARN" if call.optional else "ERROR"
+            self._log(caller, level, f"{call.route} failed: {complaint}", own._replace(time=end), failed)
+            if failure in _EXCEPTIONS:
+                status[failed] = self._place(Status(None, _EXCEPTIONS[failure], complaint))
+        cpu, method = np.full(count, SERVING_CPU / 2), call.route.split()[0]
+        for keep, peer, resolved in (
+            (~lost & ~retired, call.service, True),
+            (retired, call.service, False),
+            (lost, address.partition(":")[0], False),
+        ):
+            if keep.any():
+                columns = (requests.span[keep], end[keep], outcome[keep] != OK, cpu[keep], status[keep])
+                self.spans.append(Spans(caller.name, method, peer, own.where(keep), *columns, resolved))
         return end, outcome
 
     def _connect(self, callee: Workload, time: Floats) -> Ints:
@@ -175,9 +207,11 @@ class Traffic:
             outcome[wait > QUEUE_WAIT] = BUSY
             end = np.where(outcome == BUSY, own.time + QUEUE_WAIT, end + wait)
             self._log(workload, "WARN", "no free worker, request turned away", own._replace(time=end), outcome == BUSY)
+        raised = np.zeros(count, np.int64)
         for message, failing in failures.items():
             failed = failing & (outcome == OK)
-            outcome[failed] = BUSY if workload.name in OUTSIDE else FAILED
+            outcome[failed] = BUSY if workload.outside else FAILED
+            raised[failed] = self._place(Status(_CODES[FAILED], "RuntimeError", message))
             self._log(workload, "ERROR", message, own._replace(time=end), failed)
         if service.noise:
             self._log(workload, "ERROR", service.noise, own, self.rng.random(count) < service.noise_share)
@@ -192,9 +226,13 @@ class Traffic:
                 self._log(workload, "INFO", f"{name} HTTP/1.1 {status} request={{id}}", own._replace(time=end), which)
         if route.done:
             self._log(workload, "INFO", route.done, own._replace(time=end), outcome == OK)
-        if workload.name not in OUTSIDE:
-            self.spans.append(Spans(workload.name, name, None, own, arrived.span, end, outcome != OK, cpu))
+        if not workload.outside:
+            status = np.where(raised > 0, raised, outcome)
+            self.spans.append(Spans(workload.name, name, None, own, arrived.span, end, outcome != OK, cpu, status))
         return end, outcome
+
+    def _place(self, status: Status) -> int:
+        return self.statuses.setdefault(status, len(self.statuses))
 
     def _log(self, workload: Workload, level: str, message: str, requests: Requests, which: Mask) -> None:
         self.journal.write(workload, level, message, requests.time[which], requests.pod[which], requests.trace[which])

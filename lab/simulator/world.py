@@ -23,6 +23,8 @@ NEVER = math.inf
 DAY = 86400.0
 START_UP = 3.0
 """Seconds from a container's start to its first passed readiness probe."""
+BACKOFF_RESET = 600.0
+"""Seconds of running after which the kubelet forgets a container's crashes."""
 PODS_PER_NODE = 50
 _NAME_LETTERS = np.array(list("bcdfghjklmnpqrstvwxz2456789"))
 
@@ -50,6 +52,15 @@ class Crash:
     reason: str
 
 
+@dataclass(frozen=True)
+class Burn:
+    """Computing that serves no request."""
+
+    start: float
+    end: float
+    cores: float
+
+
 @dataclass
 class Pod:
     index: int
@@ -68,6 +79,7 @@ class Pod:
     leaked_at: Floats = field(default_factory=lambda: np.empty(0))
     leak: float = 0.0
     """MiB kept at each of `leaked_at`."""
+    burns: list[Burn] = field(default_factory=list)
 
     @property
     def ip(self) -> str:
@@ -87,7 +99,8 @@ class Pod:
     def crash(self, at: float, reason: str) -> None:
         """The kubelet restarts it at once the first time, then backs off from 10 s to 5 minutes."""
         started = self.crashes[-1].restarted if self.crashes else self.started
-        wait = min(5 * 2 ** min(len(self.crashes), 6), 300) if self.crashes else 1
+        last = self.crashes[-1].restarted - self.crashes[-1].at if self.crashes else 0
+        wait = min(max(2 * last, 10), 300) if last and at - started < BACKOFF_RESET else 1
         self.crashes.append(Crash(started, at, at + wait, reason))
 
 
@@ -124,6 +137,17 @@ class Workload:
     config_edited: float = NEVER
     creep: float = 0.0
     """MiB a second that each pod has been leaking since the onset."""
+    memory_step: float = 0.0
+    """MiB that each pod took at the onset."""
+    network_delay: float = 0.0
+    """Seconds by which all that it sends has been late since the onset."""
+    gauges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Metrics of its own, before the onset and after."""
+    scaled_up: float = NEVER
+    """When it got one replica more than `replicas`."""
+    outside: bool = False
+    retired: float = NEVER
+    """When its name was taken out of DNS."""
 
 
 class World:
@@ -138,19 +162,19 @@ class World:
         """When the load changes, and by what factor."""
         self.collector_died = NEVER
         for name, service in {**shop, **OUTSIDE}.items():
-            self.deploy(name, service, replicas.get(name, 1))
+            self.deploy(name, service, replicas.get(name, 1), outside=name in OUTSIDE)
 
     @property
     def inside(self) -> list[Workload]:
         """The workloads of the cluster. An outside host is modelled as one too, but nothing of it is recorded."""
-        return [workload for name, workload in self.workloads.items() if name not in OUTSIDE]
+        return [workload for workload in self.workloads.values() if not workload.outside]
 
-    def deploy(self, name: str, service: Service, replicas: int = 1) -> Workload:
+    def deploy(self, name: str, service: Service, replicas: int = 1, *, outside: bool = False) -> Workload:
         """A workload that has run, unchanged, for more than a day."""
         created = -DAY * self.rng.uniform(1.2, 9)
         addresses = {address_variable(callee): f"{callee}:{PORT}" for callee in callees(service)}
         revision = Revision(1, self._suffix(10), created, addresses, service.memory_limit, service.cpu_limit)
-        workload = self.workloads[name] = Workload(name, service, created, replicas, [revision])
+        workload = self.workloads[name] = Workload(name, service, created, replicas, [revision], outside=outside)
         for _ in range(replicas):
             self._schedule(workload, created)
         return workload
@@ -164,6 +188,10 @@ class World:
         for pod in old:
             pod.deleted = min(pod.deleted, gone)
         return new
+
+    def scale_up(self, workload: Workload, at: float) -> Pod:
+        workload.scaled_up = at
+        return self._schedule(workload, at)
 
     def wander(self, time: Floats, amount: float, periods: tuple[float, float] = (200, 3000)) -> Floats:
         """A new smooth, random factor within 1 ± amount."""

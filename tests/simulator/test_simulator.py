@@ -12,7 +12,8 @@ from inquest.evidence.recording import Recording
 from inquest.evidence.tables import TABLES, Window
 from lab.shop.scenarios import Act
 from lab.shop.topology import EXTERNAL
-from lab.simulator import FAULTS, HARMLESS, SCENARIOS, Size, cases, pairs, simulate, weakest
+from lab.simulator import FAULTS, HARMLESS, SCENARIOS, Size, Variant, cases, pairs, simulate, weakest
+from lab.simulator.catalogue import UNKNOWN_METRIC
 from lab.simulator.clock import Unfolding
 
 DATABASE = duckdb.connect()
@@ -88,6 +89,121 @@ def test_the_tables_agree_and_do_not_name_the_scenario(name):
     secrets |= {step.value for step in it.truth.scenario.steps if step.act == Act.SWITCH}
     text = it.value("select string_agg(line) from logs") + it.value("select string_agg(body) from objects")
     assert not [secret for secret in secrets if secret in text + it.recording.manifest.model_dump_json()]
+
+
+def harm(it):
+    """The most that any edge's error ratio rose after the onset, and the greatest factor by which its latency did."""
+    (row,) = it.rows("""
+        select max(errors), max(slower) from (
+            select avg(error::int) filter (t between 0 and 60) - avg(error::int) filter (t < 0) errors,
+                   avg(duration) filter (t between 0 and 60) / avg(duration) filter (t < 0) slower
+            from spans where kind = 'client' group by service, peer, operation)""")
+    return row
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_at_its_weakest_a_fault_harms_requests_or_is_what_the_alert_measures(name, monkeypatch):
+    monkeypatch.setattr("lab.simulator.acts.disturb", lambda world, spare: None)
+    it = Run(name, intensity=weakest(FAULTS[name]))
+    spec, (errors, slower) = it.recording.manifest.spec, harm(it)
+    measured = spec.service in it.truth.culprits and spec.symptom.startswith(("memory", UNKNOWN_METRIC))
+    assert measured or errors > 0.03 or slower > 1.3
+
+
+@pytest.mark.parametrize(
+    ("name", "service", "metric", "levels"),
+    [
+        ("memoryStep", "cart", "memory", (95 * 2**20, 334 * 2**20)),
+        ("cpuStep", "checkout", "cpu", (0.035, 0.4)),
+        ("unknownMetric", "inventory", UNKNOWN_METRIC, (10, 550_000)),
+    ],
+)
+def test_a_harmless_change_is_large_and_no_request_is_the_worse(name, service, metric, levels, monkeypatch):
+    monkeypatch.setattr("lab.simulator.acts.disturb", lambda world, spare: None)
+    monkeypatch.setattr("lab.simulator.traffic.BACKGROUND_ERRORS", 0)
+    it = Run(name)
+    level = f"select median(value) from metrics where service = '{service}' and metric = '{metric}' and t"
+    assert (it.value(f"{level} < 0"), it.value(f"{level} > 60")) == pytest.approx(levels, rel=0.15)
+    errors, slower = harm(it)
+    assert errors == 0
+    assert slower < 1.3
+    assert it.recording.manifest.spec.symptom.startswith(("error", "latency"))
+
+
+def test_network_delay_is_on_every_edge_of_one_service_whose_new_replica_warms_up():
+    it = Run("networkDelayMidway")
+    slow = it.rows("""
+        select c.service, c.peer from spans c join spans s on s.parent_id = c.span_id
+        where c.kind = 'client' and c.t > 0 group by all having median(s.t - c.t) > 1.9 order by all""")
+    assert slow == [("shipping", "quote")]
+    assert it.value("select mode(exception) from spans where peer = 'shipping' and t > 0") == "TimeoutError"
+    it = Run("networkDelayAtLeaf")
+    assert it.value("select min(duration) from spans where peer = 'product-catalog' and t > 0") > 2
+    assert it.value("select median(duration) from spans where service = 'product-catalog' and t > 0") < 0.02
+    cpu = "select min(t), max(value) from metrics where service = 'product-catalog' and metric = 'cpu' group by pod"
+    (_, old), (added, new) = it.rows(f"{cpu} order by 1")
+    assert added > 0
+    assert old < 0.1 < 0.6 < new
+    (deployment,) = it.objects("Deployment", "product-catalog")
+    assert deployment["spec"]["replicas"] == deployment["status"]["readyReplicas"] == 2
+
+
+def test_an_innocent_rollout_comes_just_before_the_fault():
+    it = Run("rolloutThenErrors")
+    assert -90 < it.value("select min(t) from spans where service = 'checkout' and version = '1.4.3'") < -10
+
+
+def test_retired_hosts_are_not_found_while_others_are():
+    it = Run("retiredHosts")
+    lost = it.rows("select peer, min(t) >= 0 from spans where message like '%no such host' group by peer")
+    assert [since_onset for _, since_onset in lost] == [True, True]
+    assert it.value(f"select avg(error::int) from spans where peer = '{EXTERNAL}'") < 0.02
+    assert it.rows("select distinct service from logs where line like '%no such host%'") == [("frontend",)]
+
+
+def test_spans_say_how_they_ended():
+    it = run("paymentFailure", intensity=0.5)
+    ended = "select distinct route, code, exception, message[:23] from spans where error and t > 0 and"
+    assert ("/charge", "500", "RuntimeError", "Payment request failed.") in it.rows(f"{ended} service = 'payment'")
+    assert it.rows(f"{ended} peer = 'payment'") == [(None, "500", None, None)]
+    assert it.value("select bool_and(error = (code is distinct from '200')) from spans")
+
+
+@pytest.mark.parametrize("late", [1200, 10800])
+def test_a_late_alert_has_a_fair_sample_of_whole_traces_and_says_so(late):
+    it = Run("paymentFailure", intensity=0.5, late=late)
+    assert it.recording.manifest.spec.started_at.timestamp() - it.truth.onset == pytest.approx(late, abs=1)
+    for table in ("spans", "logs"):
+        thin, whole = (each for each in it.recording.evidence.coverage if each.table == table)
+        assert (thin.sampled, whole.sampled, thin.window.end) == (True, False, whole.window.start)
+        assert it.value(f"select count(*) from {table}") < 100_000
+    until = whole.window.start - it.truth.onset
+    charges = "from spans where service = 'payment' and kind = 'server' and t"
+    assert it.value(f"select avg(error::int) {charges} between 0 and {until}") == pytest.approx(0.5, abs=0.1)
+    assert it.value(f"select count(*) {charges} > {until}") == pytest.approx(whole.window.seconds, rel=0.3)
+    orphans = "select count(*) from spans where t between -500 and {} and parent_id not in (select span_id from spans)"
+    assert it.value(orphans.format(late)) == 0
+
+
+def test_a_mesh_has_both_ends_of_each_edge_and_no_spans():
+    it = Run("networkDelayAtLeaf", variant=Variant.MESH)
+    mean = "select service, median(value) > 2 from metrics where metric = 'latency_mean' and t > 70 and"
+    callers = it.rows(f"{mean} peer = 'product-catalog' group by all order by all")
+    assert callers == [("checkout", True), ("frontend", True), ("recommendation", True)]
+    assert it.rows(f"{mean} service = 'product-catalog' group by all") == [("product-catalog", False)]
+    rate = "select sum(value) from metrics where metric = 'requests' and t < 0 and"
+    assert it.value(f"{rate} peer = 'cart'") == pytest.approx(
+        it.value(f"{rate} service = 'cart' and peer is null"), rel=0.01
+    )
+    assert it.value("select count(*) from spans") == 0
+
+
+def test_without_traces_spans_are_a_gap_and_not_silence():
+    it = Run("quietService", variant=Variant.NO_TRACES)
+    evidence = it.recording.read(Window(0, it.recording.now()))
+    assert [(gap.table, gap.unset) for gap in evidence.gaps] == [("spans", True)]
+    assert {each.table for each in evidence.coverage} == {"metrics", "logs"}
+    assert it.value("select count(trace_id) from logs") == it.value("select count(peer) from metrics") == 0
 
 
 def test_span_metrics_count_the_spans():
@@ -186,7 +302,8 @@ def test_a_seed_covers_every_scenario_at_every_strength():
     assert [sum(case.group == group for case in chosen) for group in ("incident", "healthy", "pair")] == [150, 50, 30]
     assert {case.scenario for case in chosen if case.group != "pair"} == {*FAULTS, *HARMLESS} - {"twoFaults"}
     payments = sorted(case.intensity for case in chosen if case.scenario == "paymentFailure")
-    assert 0.1 <= payments[0] <= payments[1] <= 0.15 < payments[2] <= payments[3] < payments[4] == 1
+    assert 0.1 <= payments[0] <= 0.15 < payments[-2] <= payments[-1] == 1
+    assert len({(case.lateness, case.variant) for case in chosen}) == 9
     assert set(cases(1, incidents=50, healthy=14, two_faults=10)) < set(chosen)
     assert not {case.seed for case in chosen} & {case.seed for case in cases(2)}
 
@@ -194,6 +311,7 @@ def test_a_seed_covers_every_scenario_at_every_strength():
 def test_no_fault_of_a_pair_hides_the_other():
     assert "paymentFailure+imageSlowLoad" in pairs()
     assert "paymentFailure+wrongTargetPort" not in pairs()
+    assert not [name for name in pairs() if "emailMemoryLeak" in name]
 
 
 def test_an_unfolding_recording_shows_nothing_from_the_future():
@@ -209,7 +327,12 @@ def test_an_unfolding_recording_shows_nothing_from_the_future():
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "cause"), [("paymentFails", {}, "no scenario"), ("healthy", {"intensity": 12}, "intensity")]
+    ("name", "options", "cause"),
+    [
+        ("paymentFails", {}, "no scenario"),
+        ("healthy", {"intensity": 12}, "intensity"),
+        ("healthy", {"late": 1e9}, "late"),
+    ],
 )
 def test_a_mistake_is_named(name, options, cause):
     with pytest.raises(ValueError, match=cause):
