@@ -227,8 +227,8 @@ class Traffic:
         if route.done:
             self._log(workload, "INFO", route.done, own._replace(time=end), outcome == OK)
         if not workload.outside:
-            status = np.where(raised > 0, raised, outcome)
-            self.spans.append(Spans(workload.name, name, None, own, arrived.span, end, outcome != OK, cpu, status))
+            ended = np.where(raised > 0, raised, outcome)
+            self.spans.append(Spans(workload.name, name, None, own, arrived.span, end, outcome != OK, cpu, ended))
         return end, outcome
 
     def _place(self, status: Status) -> int:
