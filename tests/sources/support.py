@@ -3,8 +3,11 @@
 import json
 import secrets
 
+import httpx
 import pyarrow.compute as pc
 import pytest
+
+from inquest.evidence.tables import Window
 
 
 def template(app, **container):
@@ -65,7 +68,7 @@ def span(name, namespace, at, parent=None, *, kind="SERVER", operation="get", ta
 
 def rows(table, **equal):
     for column, value in equal.items():
-        table = table.filter(pc.equal(table[column], value))
+        table = table.filter(table[column].is_null() if value is None else pc.equal(table[column], value))
     return table.to_pylist()
 
 
@@ -73,12 +76,19 @@ def column(table, name, **equal):
     return {row[name] for row in rows(table, **equal)}
 
 
-def levels(evidence, **equal):
+def levels(evidence, but=None, **equal):
     """Each metric's one level, to compare with a dictionary."""
     found = {}
     for row in rows(evidence.metrics, **equal):
         assert row["value"] == pytest.approx(found.setdefault(row["metric"], row["value"]))
+    found.pop(but, None)
     return pytest.approx(found)
+
+
+def cited(prometheus, source, end, subject, metric, **detail):
+    query = source.cite("metrics", subject, metric, Window(end - 60, end), **detail).query
+    answer = httpx.post(f"{prometheus.url}/api/v1/query", data={"query": query, "time": end}, trust_env=False).json()
+    return sorted(float(each["value"][1]) for each in answer["data"]["result"])
 
 
 def bodies(evidence, kind):

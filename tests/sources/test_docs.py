@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from inquest.catalog.signals import exporters
 from inquest.evidence.redaction import redact
 from inquest.evidence.tables import Window
 from inquest.settings import load
-from inquest.sources.conventions import PODS, REQUESTS
+from inquest.sources.feeds import conventions
 from lab.servers.tools import ROOT, tool
 from tests.sources.support import counter, gauge, levels
 
@@ -42,7 +43,7 @@ def test_the_example_of_ones_own_metrics_reads_them(connect, prometheus, name, e
 
 def test_every_convention_is_listed():
     listed = {name for row in re.findall(r"^\| (.*?) \|", SOURCES, re.MULTILINE) for name in row.split(", ")}
-    assert {each.name for each in (*REQUESTS, *PODS)} <= listed
+    assert {each.name for each in (*conventions(), *exporters())} <= listed
 
 
 def test_the_examples_of_redaction_are_true():

@@ -8,7 +8,6 @@ import promql_parser
 import pytest
 
 from inquest.evidence.tables import Window
-from inquest.sources.conventions import REQUESTS
 from lab.servers import Prometheus
 from tests.sources.standins import forward
 from tests.sources.support import calls, column, counter, deployment, gaps, gauge, levels, rows, service
@@ -76,11 +75,11 @@ def read(source, end, seconds=300):
     return source.read(Window(end - seconds, end), ["metrics"])
 
 
-@pytest.mark.parametrize("convention", [each.name for each in REQUESTS])
+@pytest.mark.parametrize("convention", CONVENTIONS)
 def test_each_convention_gives_rate_errors_and_latency(prometheus, source, name, end, convention):
     prometheus.write(traffic(convention, name, end))
     evidence = read(source(), end)
-    assert levels(evidence, service="cart") == RED
+    assert levels(evidence, service="cart", but="rejected_ratio") == RED
     assert column(evidence.metrics, "service") == {"cart"}
     assert not evidence.gaps
     (coverage,) = evidence.coverage
@@ -203,7 +202,12 @@ def test_a_convention_that_was_replaced_is_no_gap(prometheus, source, name, end)
 
 
 def test_a_mesh_gives_call_edges(prometheus, source, name, end):
-    edge = {"source_workload": "web", "source_workload_namespace": name, "destination_service_name": "db"}
+    edge = {
+        "source_workload": "web",
+        "source_workload_namespace": name,
+        "destination_service_name": "db",
+        "reporter": "source",
+    }
     there = [edge | {"destination_service_namespace": namespace} for namespace in (name, "data")]
     prometheus.write([counter("istio_requests_total", labels, 1, end) for labels in there])
     assert column(read(source(), end).calls, "callee", caller="web") == {"db", "db.data"}

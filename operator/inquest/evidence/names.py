@@ -18,6 +18,7 @@ _GENERATED = re.compile(rf"(.+?){POD_SUFFIX}")
 # The labels from which OpenTelemetry, Istio and Loki derive a service's name.
 _NAME_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "app")
 _NAME_VARIABLES = ("OTEL_SERVICE_NAME", "JAEGER_SERVICE_NAME", "SPRING_APPLICATION_NAME", "DD_SERVICE")
+_HOST = re.compile(r"(?:@(?:tcp\()?|host=)([a-z0-9.-]+)|(?<![a-z0-9.-])([a-z0-9.-]+):\d+\b|://([a-z0-9.-]+)(?:[/ ]|$)")
 
 Object = Mapping[str, Any]
 
@@ -34,6 +35,9 @@ class Names:
         self._addresses: dict[str, tuple[str, str]] = {}
         self.nodes: dict[str, str | None] = {}
         """The node of each pod that exists."""
+        self._hosts: dict[str, str] = {}
+        self._claims: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._exporters: dict[tuple[str, str], list[str]] = {}
         for item in objects:
             self._note(item)
 
@@ -53,6 +57,8 @@ class Names:
         self._spelled = {name: min(found) for name, found in spelled.items() if len(found) == 1}
         self._known = {name: min(found) for name, found in declared.items() if len(found) == 1}
         self._known |= self._workloads | self._fronts | dict(aliases or {})
+        self._stems = {found[1]: self.pod(pod) for pod in self.nodes if (found := _GENERATED.fullmatch(pod))}
+        self._watching = {self.workload(self._root(key)[1]): words for key, words in self._exporters.items()}
 
     def workload(self, name: str) -> str:
         """The service that a Deployment, StatefulSet, DaemonSet or CronJob belongs to."""
@@ -73,6 +79,36 @@ class Names:
             return self.workload(grandparent)
         generated = _GENERATED.fullmatch(name)
         return self.workload(generated[1] if generated else name)
+
+    def stem(self, name: str) -> str:
+        """The service of the pods whose names are this and a generated suffix."""
+        if name in self._workloads:
+            return self._workloads[name]
+        return self._stems.get(name) or self.pod(name)
+
+    def node(self, host: str) -> str | None:
+        """The node with this name or address, if the namespace has a pod on it."""
+        return self._hosts.get(host)
+
+    def mounting(self, claim: str) -> list[str]:
+        """The services that mount a PersistentVolumeClaim."""
+        return sorted({self.workload(self._root(key)[1]) for key in self._claims.get(claim, ())})
+
+    def exports(self, service: str) -> bool:
+        """Whether it is a stand-alone exporter, whose metrics are about another server."""
+        return service in self._watching
+
+    def watched(self, exporter: str) -> str | None:
+        """The service that a stand-alone exporter is pointed at, or else the one that it is named after."""
+        named = re.sub(r"prometheus-|-?exporter|-metrics", "", exporter)
+        hosts = (host for word in self._watching.get(exporter, ()) for host in self._hosts_in(word))
+        servers = (*filter(None, map(self.address, hosts)), self.service(named))
+        return next((server for server in servers if server and server != exporter), None)
+
+    def _hosts_in(self, address: str) -> list[str]:
+        """The Services of this namespace that `db`, `db.shop.svc` or `db-0.db` may mean."""
+        parts = address.partition(".svc")[0].removesuffix(f".{self.namespace}").split(".")
+        return parts[-1:] if len(parts) == 1 or (len(parts) == 2 and parts[0] in self.nodes) else [address]
 
     def service(self, name: str) -> str | None:
         """The service that telemetry calls `name`, if it is one of this namespace."""
@@ -96,12 +132,21 @@ class Names:
             self.nodes[key[1]] = spec.get("nodeName")
             if (address := (item.get("status") or {}).get("podIP")) and not spec.get("hostNetwork"):
                 self._addresses[address] = key
+            if node := spec.get("nodeName"):
+                hosts = node, node.partition(".")[0], (item.get("status") or {}).get("hostIP") or node
+                self._hosts |= dict.fromkeys(hosts, node)
         for owner in (metadata.get("ownerReferences") or [])[:1]:
             if owner.get("kind") != "Node":
                 self._owners[key] = (owner.get("kind"), owner.get("name"))
         pod = item if kind == "Pod" else ((spec.get("jobTemplate") or {}).get("spec") or spec).get("template") or {}
         self._labels[key] = (pod.get("metadata") or {}).get("labels") or {}
         self._declared[key] = _declared(pod)
+        for volume in (pod.get("spec") or {}).get("volumes") or []:
+            if claim := (volume.get("persistentVolumeClaim") or {}).get("claimName"):
+                self._claims[claim].add(key)
+        containers = (pod.get("spec") or {}).get("containers") or []
+        if containers and "exporter" in (containers[0].get("image") or "") and len(containers) == 1:
+            self._exporters[key] = _addresses(containers[0])
 
     def _root(self, key: tuple[str, str]) -> tuple[str, str]:
         for _ in range(3):  # Pod, ReplicaSet or Job, workload. A bound, because owners can form a ring.
@@ -148,6 +193,13 @@ def _declared(pod: Object) -> set[str]:
             elif variable.get("name") == "OTEL_RESOURCE_ATTRIBUTES":
                 names += re.findall(r"(?:^|,) *service\.name=([^,]+)", variable.get("value") or "")
     return {name for name in names if name}
+
+
+def _addresses(container: Object) -> list[str]:
+    """The hosts in a container's arguments and environment."""
+    values = [variable.get("value") for variable in container.get("env") or []]
+    text = " ".join(filter(None, [*(container.get("command") or []), *(container.get("args") or []), *values]))
+    return [next(filter(None, found)) for found in _HOST.findall(text)]
 
 
 def _spelling(name: str) -> str:

@@ -25,6 +25,15 @@ def _address(url: str | None) -> str | None:
 Address = Annotated[str | None, AfterValidator(_address)]
 Label = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 
+NAMESPACE_LABELS = {
+    "k8s_namespace_name": "k8s_pod_name",
+    "exported_namespace": "exported_pod",
+    "namespace": "pod",
+    "kubernetes_namespace": "kubernetes_pod_name",
+    "service_namespace": "k8s_pod_name",
+}
+"""The labels that may name a namespace, most trusted first, each with the label for the pod that goes with it."""
+
 
 class Authorization(Section):
     type: str = "Bearer"
@@ -108,11 +117,21 @@ class Convention(Section):
     """Label matchers that keep only the requests that a service served, not those that it made."""
     failed: list[str] = Field([])
     """Label matchers for failed requests. The first whose label exists is used."""
+    also_failed: list[str] = Field([])
+    """Label matchers for further failed requests, such as gRPC errors inside HTTP 200. All are used."""
+    failed_counter: str | None = None
+    """A counter of failed requests, where no label tells them apart."""
+    rejected: list[str] = Field([])
+    """Label matchers for requests answered 401, 403, 404 or 429. All whose label exists are used."""
+    route_labels: list[Label] = Field([])
+    """Labels that may name the route. The first that a series has counts."""
+    peer_labels: list[Label] = Field([])
+    """For a client's metrics, labels that may name what it called. The first that a series has counts."""
+    peer_namespace_label: Label | None = None
+    """The label for the namespace of what it called."""
     service_labels: list[Label] = Field(["service_name", "service", "app", "application", "pod", "job"])
-    """Labels that may name the service. The first that exists is used."""
-    namespace_labels: list[Label] = Field(
-        ["k8s_namespace_name", "exported_namespace", "namespace", "kubernetes_namespace", "service_namespace"]
-    )
+    """Labels that may name the service. The first that a series has counts."""
+    namespace_labels: list[Label] = Field(list(NAMESPACE_LABELS))
     """Labels that may name the namespace. The first that a series has counts."""
     relayed: bool = False
     """A collector exposes it for others, so a plain `namespace` label may be the collector's own."""

@@ -1,22 +1,22 @@
-"""Which conventions a Prometheus has for a namespace, under which labels, and how often their values change."""
+"""Which conventions and exporters a Prometheus has for a namespace, under which labels, and at what interval."""
 
 import math
 import re
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from string import Template
 from typing import NamedTuple
 
 import numpy as np
 
+from inquest.catalog.files import load
+from inquest.catalog.signals import Exporter, Query, exporters
 from inquest.errors import SourceError
 from inquest.evidence.tables import Gap, Window
-from inquest.settings.sources import Convention, SourceSettings
-from inquest.sources import conventions
-from inquest.sources.conventions import Edges, PodMetrics
+from inquest.settings.sources import NAMESPACE_LABELS, Convention, SourceSettings
+from inquest.sources.feeds import RANGE_INTERVALS, RECENT, TARGET, Feed, RequestFeed, SignalFeed, conventions
 from inquest.sources.http import succeeded
 from inquest.sources.promapi import PromApi
 from inquest.sources.scope import one_of, quote
@@ -24,43 +24,33 @@ from inquest.sources.scope import one_of, quote
 STEPS = (2, 3, 5, 10, 15, 20, 30, 60, 120, 300)  # Intervals snap to these, so that every replica picks the same.
 USUAL_INTERVAL = 15  # Taken until a series has two samples.
 SLOWEST_FLUSH = 60  # A collector updates its counters at least this often; longer pauses mean little traffic.
-RANGE_INTERVALS = 2.5  # A rate needs two samples, and the half is for jitter.
-RECENT = "15m"  # Holds three samples at the slowest interval that Prometheus can use.
-_METRIC = re.compile(r"(\w+)\{\$in")
-
-
-@dataclass(frozen=True)
-class Feed:
-    """One convention as this Prometheus has it: the queries for one namespace."""
-
-    name: str
-    matchers: str
-    label: str
-    """The label that the queries group by."""
-    by_pod: bool
-    queries: dict[str, str]
-    paced_by: str
-    adopted: bool = False
-    """Its series name no namespace, and are read on the administrator's word."""
-    step: int = 0
-    lookback: int = 0
-
-    def query(self, metric: str, *matchers: str, lookback: int = 0) -> str:
-        inside = ",".join([self.matchers, *matchers])
-        return Template(self.queries[metric]).safe_substitute(
-            {"in": inside, "pod": self.label, "range": f"{lookback or self.lookback}s"}
-        )
+NAMES_PER_REQUEST = 100  # Keeps a URL under the 8 KiB that proxies allow.
+_JOBS = ("exported_job", "job")
+_OWNERS = ("service_name", "exported_job", "service", "app", "job")
+_SERVER_HINTS = ("addr", "target", "instance")
+_NODE_HINTS = ("node", "kubernetes_node", "nodename")
 
 
 class Found(NamedTuple):
     feeds: list[Feed]
-    edges: list[tuple[Edges, str]]
-    """With the matcher for the cluster, if there is one."""
     hidden: float
     """How many of the newest seconds the store does not show."""
     gaps: list[Gap]
     settled: bool
     """Request metrics were found, and every interval was measured."""
+    unplaced: list[RequestFeed]
+    """Request metrics that name no namespace, and so are not read."""
+
+
+class Place(NamedTuple):
+    """One way in which series belong to the namespace."""
+
+    matchers: tuple[str, ...]
+    pod: str | None = None
+    """The label for their pod. Beside another label for the namespace, `pod` would be a collector's."""
+    join: str = ""
+    adopted: bool = False
+    unplaced: bool = False
 
 
 class Discovery:
@@ -69,116 +59,176 @@ class Discovery:
         self._at = min(time.time(), around + 120)
         self._window = Window(around - 3600, min(time.time(), around + 3600))
         self._present: set[str] = set()
-        self._unplaced: list[str] = []
+        self._unplaced: list[RequestFeed] = []
 
     def run(self) -> Found:
-        requests = [*self._settings.prometheus.conventions, *conventions.REQUESTS]
-        names = {name for convention in requests for name in _names(convention)}
-        names |= {name for pods in conventions.PODS for _, query in pods.queries for name in _METRIC.findall(query)}
-        names |= {edges.metric for edges in conventions.EDGES}
-        self._present = self._existing(names)
+        each, requests = self._api.client.each, [*self._settings.prometheus.conventions, *conventions()]
+        known = {name for convention in requests for name in _names(convention)}
+        names = sorted(known | {name for exporter in exporters() for name in _metrics(exporter)} | {"target_info"})
+        chunks = [names[start : start + NAMES_PER_REQUEST] for start in range(0, len(names), NAMES_PER_REQUEST)]
+        self._present = set().union(*succeeded(each(self._existing, chunks)))
 
-        binds = [partial(self._requests, each) for each in requests if self._present & set(_names(each))]
-        binds += [partial(self._pods, each) for each in conventions.PODS if each.paced_by in self._present]
-        bound = succeeded(self._api.client.each(lambda bind: bind(), binds))
+        binds = [partial(self._requests, entry) for entry in requests if self._present & set(_names(entry))]
+        binds += [partial(self._signals, entry) for entry in exporters() if self._present & set(_metrics(entry))]
         # Generations that share a counter differ in their histogram, so the one that has its histogram is kept.
-        distinct: dict[tuple[str, str], Feed] = {}
-        for feed in (feed for feeds in bound for feed in feeds):
-            if len(feed.queries) > len(distinct.setdefault((feed.paced_by, feed.matchers), feed).queries):
-                distinct[feed.paced_by, feed.matchers] = feed
-        recent = succeeded(self._api.client.each(self._pace, distinct.values()))
+        distinct: dict[object, RequestFeed | SignalFeed] = {}
+        for feed in (feed for feeds in succeeded(each(lambda bind: list(bind()), binds)) for feed in feeds):
+            key = (feed.paced_by, feed.matchers, feed.join) if isinstance(feed, RequestFeed) else id(feed)
+            if len(feed.metrics) > len(distinct.setdefault(key, feed).metrics):
+                distinct[key] = feed
+        recent = succeeded(each(self._pace, distinct.values()))
         # The index remembers a convention for hours after it was replaced. With no successor, its silence is a gap.
-        alive = {feed.by_pod for feed in recent if feed}
+        alive = {_purpose(feed) for feed in recent if feed} | {None}
         paced = [
-            now or old for old, now in zip(distinct.values(), recent, strict=True) if now or old.by_pod not in alive
+            now or old for old, now in zip(distinct.values(), recent, strict=True) if now or _purpose(old) not in alive
         ]
-        hidden = self._hidden()
-        feeds = [
-            replace(feed, step=feed.step or USUAL_INTERVAL, lookback=feed.lookback or 4 * USUAL_INTERVAL)
-            for feed in paced
-        ]
-        edges = [
-            (each, "".join(self._cluster(self._api.labels(each.metric, self._window))))
-            for each in conventions.EDGES
-            if each.metric in self._present
-        ]
-        gaps = [] if any(not feed.by_pod for feed in feeds) else [self._no_requests()]
-        return Found(feeds, edges, hidden, gaps, not gaps and all(feed.step for feed in paced))
+        usual = {"interval": USUAL_INTERVAL, "step": USUAL_INTERVAL, "lookback": 4 * USUAL_INTERVAL}
+        feeds = [feed if feed.step else replace(feed, **usual) for feed in paced]  # type: ignore[arg-type]
+        gaps = [] if any(_purpose(feed) == "requests" for feed in feeds) else [self._no_requests()]
+        return Found(feeds, self._hidden(), gaps, not gaps and all(feed.step for feed in paced), self._unplaced)
 
-    def _existing(self, names: Iterable[str], *matchers: str) -> set[str]:
-        return self._api.values("__name__", f"{{{','.join([one_of('__name__', names), *matchers])}}}", self._window)
+    def _existing(self, names: Iterable[str], matchers: Sequence[str] = ()) -> set[str]:
+        return self._api.values("__name__", _selector(names, matchers), self._window)
 
-    def _requests(self, convention: Convention) -> list[Feed]:
+    def _labels(self, names: Iterable[str], matchers: Sequence[str] = ()) -> set[str]:
+        return self._api.labels(_selector(names, matchers), self._window)
+
+    def _requests(self, convention: Convention) -> Iterator[RequestFeed]:
         histogram = convention.histogram
         choices = [convention.counter] if convention.counter else [f"{histogram}_count", histogram]
-        feeds = []
         for counter in (name for name in choices if name and name in self._present):
-            for matchers, labels, adopted in self._place(counter, convention.namespace_labels, convention):
-                if label := next((name for name in convention.service_labels if name in labels), None):
-                    failed = next((each for each in convention.failed if re.split(r"\W", each)[0] in labels), None)
-                    queries = _red(convention, counter, label, failed, self._existing(_names(convention), matchers))
-                    feeds.append(Feed(convention.name, matchers, label, False, queries, counter, adopted))
-        return feeds
+            everywhere = self._labels([counter])
+            if convention.peer_labels and not everywhere & set(convention.peer_labels):
+                continue
+            probes = quote(load("conventions")["probes"])
+            served = [convention.served] if convention.served else []
+            served += [f"{label}!~{probes}" for label in convention.route_labels if label in everywhere]
+            for place in self._places(everywhere, convention.namespace_labels, convention.relayed):
+                matchers = (*place.matchers, *served)
+                if labels := self._inside([counter], place._replace(matchers=matchers)):
+                    yield from self._by_service(convention, counter, place._replace(matchers=matchers), labels)
 
-    def _pods(self, pods: PodMetrics) -> list[Feed]:
-        feeds = []
-        for matchers, labels, _ in self._place(pods.paced_by, list(conventions.POD_LABELS)):
-            present = self._existing(_METRIC.findall(" ".join(query for _, query in pods.queries)), matchers)
-            queries: dict[str, str] = {}
-            for name, query in pods.queries:
-                if present.issuperset(_METRIC.findall(query)):
-                    queries.setdefault(name, query)
-            if label := next((name for name in conventions.POD_LABELS.values() if name in labels), None):
-                feeds.append(Feed(pods.name, matchers, label, True, queries, pods.paced_by))
-        return feeds
+    def _by_service(
+        self, convention: Convention, counter: str, place: Place, labels: set[str]
+    ) -> Iterator[RequestFeed]:
+        """One feed for each label that names services, as pods of one namespace are scraped in several ways."""
+        pod = place.pod or ("pod" if place.adopted else None)
+        candidates = [pod if label == "pod" else label for label in convention.service_labels]
+        matchers = place.matchers
+        for label in (label for label in candidates if label and label in labels):
+            own = (*matchers, f'{label}!=""')
+            if matchers != place.matchers and label not in (labels := self._labels([counter], matchers)):
+                continue
+            matchers = (*matchers, f'{label}=""')
+            peers = [name for name in convention.peer_labels if name in labels]
+            if convention.peer_labels and not peers:
+                continue
+            feed = RequestFeed(
+                name=convention.name,
+                matchers=own,
+                label=label,
+                paced_by=counter,
+                convention=convention,
+                present=self._existing(_names(convention), own),
+                failed=(*_usable(convention.failed, labels)[:1], *convention.also_failed),
+                rejected=_usable(convention.rejected, labels),
+                routes=tuple(name for name in convention.route_labels if name in labels),
+                peers=(*peers, *([there] if (there := convention.peer_namespace_label) in labels and there else [])),
+                by_pod=label == pod,
+                adopted=place.adopted,
+                join=place.join,
+            )
+            if place.unplaced:
+                self._unplaced.append(feed)
+                return
+            yield feed
 
-    def _place(
-        self, metric: str, candidates: Sequence[str], convention: Convention | None = None
-    ) -> list[tuple[str, set[str], bool]]:
-        """Each set of matchers that finds the namespace's series, their labels, and whether they were adopted."""
-        everywhere = self._api.labels(metric, self._window)
-        common = [*self._cluster(everywhere), *([convention.served] if convention and convention.served else [])]
-        existing = [label for label in candidates if label in everywhere]
-        tries = [
-            ([f"{label}={quote(self._namespace)}", *(f'{higher}=""' for higher in existing[:index])], False)
+    def _signals(self, exporter: Exporter) -> Iterator[SignalFeed]:
+        names = self._present.intersection(_metrics(exporter))
+        everywhere = self._labels(names)
+        places = self._places(everywhere, list(NAMESPACE_LABELS), relayed=False)
+        if exporter.about == "node":
+            places = [Place(('instance!=""', *self._cluster(everywhere)))]
+        for place in places:
+            if place.unplaced or place.adopted or not (labels := self._inside(names, place)):
+                continue
+            present = self._existing(names, place.matchers)
+            queries: dict[str, Query] = {}
+            for query in exporter.queries:
+                if present.issuperset(query.metrics) and labels >= query.needs:
+                    queries.setdefault(query.signal, query)
+            label, hints = _identity(exporter, place, labels)
+            if queries and label:
+                paced_by = next(iter(queries.values())).metrics[0]
+                yield SignalFeed(
+                    name=exporter.name,
+                    matchers=place.matchers,
+                    label=label,
+                    paced_by=paced_by,
+                    exporter=exporter,
+                    queries=queries,
+                    hints=hints,
+                    join=place.join,
+                )
+
+    def _places(self, labels: set[str], candidates: Sequence[str], relayed: bool) -> list[Place]:
+        namespace, existing = self._namespace, [label for label in candidates if label in labels]
+        places = [
+            Place((f"{label}={quote(namespace)}", *_blank(existing[:index])), NAMESPACE_LABELS.get(label))
             for index, label in enumerate(existing)
         ]
-        if convention:
-            blank = [f'{label}=""' for label in existing if not (convention.relayed and label == "namespace")]
-            # OTLP writes service.namespace and service.name into one label.
-            for job in [label for label in convention.service_labels if label.endswith("job")]:
-                if job in everywhere:
-                    # Where the job is `exported_job`, a collector was scraped, and `namespace` is its own.
-                    others = [each for each in blank if job == "job" or each != 'namespace=""']
-                    tries.append(([f"{job}=~{quote(f'{self._namespace}/.+')}", *others], False))
-            if self._settings.prometheus.namespace in (self._namespace, "*"):
-                tries.append((blank, True))
-            elif not blank:
-                self._unplaced.append(convention.name)
-        placed = []
-        for matchers, adopted in tries:
-            inside = ",".join(matchers + common) or 'job=~".*"'
-            if labels := self._api.labels(f"{metric}{{{inside}}}", self._window):
-                self._refuse_mixed_clusters(f"{metric}{{{inside}}}", labels)
-                placed.append((inside, labels, adopted))
-        return placed
+        # Where a collector was scraped, `namespace` is its own.
+        unnamed = _blank(label for label in existing if label != "namespace")
+        scraped = relayed or "exported_job" in labels
+        ours, others = quote(f"{namespace}/.+"), []
+        # OTLP writes service.namespace and service.name into one label.
+        for job in (label for label in _JOBS if label in labels):
+            collector = [f"namespace!={quote(namespace)}"] if relayed or job == "exported_job" else ['namespace=""']
+            places.append(Place((f"{job}=~{ours}", *others, *unnamed, *(collector if "namespace" in existing else []))))
+            others.append(f"{job}!~{ours}")
+        rest = [*unnamed, *others]
+        if "namespace" in existing:
+            rest += [f"namespace!={quote(namespace)}"] if scraped else ['namespace=""']
+            rest += ['exported_job!=""'] if scraped and not relayed else []
+        if self._settings.prometheus.namespace in (namespace, "*"):
+            places.append(Place(tuple(rest), adopted=True))
+        else:
+            if "target_info" in self._present:
+                places.append(Place(tuple(rest), join=self._join()))
+            places.append(Place(tuple(rest), unplaced=True))
+        return [place._replace(matchers=(*place.matchers, *self._cluster(labels))) for place in places]
+
+    def _join(self) -> str:
+        """`target_info` has each process's resource attributes. One that two namespaces claim belongs to neither."""
+        ours, info = quote(self._namespace), f"on ({TARGET}) last_over_time(target_info"
+        theirs = f'k8s_namespace_name!={ours},k8s_namespace_name!=""'
+        return f" and {info}{{k8s_namespace_name={ours}}}[{RECENT}]) unless {info}{{{theirs}}}[{RECENT}])"
+
+    def _inside(self, names: Iterable[str], place: Place) -> set[str]:
+        """The labels of the series in that place, if it has any."""
+        selector, cluster = _selector(names, place.matchers), self._settings.cluster
+        if not (labels := self._api.labels(selector, self._window)):
+            return labels
+        if place.join and not self._api.instant(f"count({selector}{place.join})", self._at):
+            return set()
+        unsure = not (cluster.name or place.unplaced) and cluster.label in labels
+        if unsure and len(self._api.values(cluster.label, selector, self._window)) > 1:
+            if place.matchers == ('instance!=""',):  # Nodes are matched by name.
+                return labels
+            raise SourceError(f"Prometheus has {self._namespace} in several clusters. Set cluster.name to this one's.")
+        return labels
 
     def _cluster(self, labels: set[str]) -> list[str]:
         name, label = self._settings.cluster.name, self._settings.cluster.label
         return [f"{label}={quote(name)}"] if name and label in labels else []
 
-    def _refuse_mixed_clusters(self, selector: str, labels: set[str]) -> None:
-        name, label = self._settings.cluster.name, self._settings.cluster.label
-        if not name and label in labels and len(self._api.values(label, selector, self._window)) > 1:
-            raise SourceError(f"Prometheus has {self._namespace} in several clusters. Set cluster.name to this one's.")
-
-    def _pace(self, feed: Feed) -> Feed | None:
+    def _pace(self, feed: RequestFeed | SignalFeed) -> Feed | None:
         """The step is how often the liveliest series changes. The range also fits the slowest scrape.
 
         None if there is no recent sample.
         """
-        recent = f"{feed.paced_by}{{{feed.matchers}}}[{RECENT}]"
-        liveliest = self._api.instant(f"topk(1, changes({recent}) or count_over_time({recent}))", self._at)
+        recent = f"{feed.selector(feed.paced_by)}[{RECENT}]"
+        liveliest = self._api.instant(f"topk(1, (changes({recent}) or count_over_time({recent})){feed.join})", self._at)
         if not liveliest:
             return None
         exact = ",".join(f"{k}={quote(v)}" for k, v in liveliest[0]["metric"].items() if re.fullmatch(r"\w+", k))
@@ -189,13 +239,13 @@ class Discovery:
         times = np.array([sample[0] for sample in samples], float)
         interval = float(np.median(np.diff(times)))
         changed = times[1:][[a[1] != b[1] for a, b in pairwise(samples)]]
-        if len(changed) > 3 and "restarts" not in feed.queries:
+        if len(changed) > 3 and (not feed.by_pod if isinstance(feed, RequestFeed) else feed.exporter.cached):
             interval = max(interval, min(float(np.quantile(np.diff(changed), 0.25)), SLOWEST_FLUSH))
         # idelta / irate is the time between a series' last two samples.
-        gaps = f"min by ({feed.label}) (idelta({recent}) / irate({recent}) > 0)"
+        gaps = f"min by ({feed.label}) ((idelta({recent}) / irate({recent}) > 0){feed.join})"
         slowest = [float(each["value"][1]) for each in self._api.instant(f"max({gaps})", self._at) if "value" in each]
-        longest = max([interval, *(min(gap, max(SLOWEST_FLUSH, interval)) for gap in slowest)])
-        return replace(feed, step=_snap(interval), lookback=math.ceil(RANGE_INTERVALS * _snap(longest)))
+        longest = _snap(max([interval, *(min(gap, max(SLOWEST_FLUSH, interval)) for gap in slowest)]))
+        return replace(feed, interval=longest, step=_snap(interval), lookback=math.ceil(RANGE_INTERVALS * longest))
 
     def _hidden(self) -> float:
         """VictoriaMetrics answers a query about the present as of 30 s ago, under the present's timestamp."""
@@ -208,29 +258,47 @@ class Discovery:
         where = f"{self._namespace} with {cluster.label}={quote(cluster.name)} (cluster.name)" if cluster.name else None
         mend = "Add yours under prometheus.conventions"
         if self._unplaced:
-            mend = f"Add k8s.namespace.name to its {self._unplaced[0]}, which name none, or set prometheus.namespace"
+            mend = (
+                f"Add k8s.namespace.name to its {self._unplaced[0].name}, which name none, or set prometheus.namespace"
+            )
         return Gap("metrics", f"Prometheus has no request metrics for {where or self._namespace}. {mend}.", unset=True)
 
 
-def _red(convention: Convention, counter: str, label: str, failed: str | None, present: set[str]) -> dict[str, str]:
-    def total(metric: str, matcher: str = "", by: str = "") -> str:
-        return f"sum by ({label}{by}) (rate({metric}{{$in{matcher}}}[$range]))"
+def _identity(exporter: Exporter, place: Place, labels: set[str]) -> tuple[str | None, tuple[str, ...]]:
+    """The label that says whose an exporter's series are, and those that may help."""
+    if exporter.about == "node":
+        return "instance", tuple(label for label in _NODE_HINTS if label in labels)
+    if exporter.about == "claim":
+        return "persistentvolumeclaim", ()
+    hints = [label for label in _SERVER_HINTS if label in labels and exporter.about == "server"]
+    if place.pod in labels:
+        return place.pod, (*hints, *(["job"] if hints else []))
+    label = next((label for label in _OWNERS if label in labels), None)
+    if exporter.essential:
+        return None, ()
+    return label, tuple(dict.fromkeys([*hints, *TARGET.split(", ")]))
 
-    def count(matcher: str = "") -> str:
-        return f"histogram_count({total(counter, matcher)})" if counter == histogram else total(counter, matcher)
 
-    histogram, unit = convention.histogram, "" if convention.unit == 1 else f" * {convention.unit:g}"
-    queries = {"requests": count()}
-    if failed:
-        queries["error_ratio"] = f"({count(f',{failed}')} or 0 * {count()}) / {count()}"
-    if f"{histogram}_count" in present:
-        queries["latency_mean"] = f"{total(f'{histogram}_sum')} / {total(f'{histogram}_count')}{unit}"
-        if f"{histogram}_bucket" in present:
-            queries["latency_p95"] = f"histogram_quantile(0.95, {total(f'{histogram}_bucket', by=', le')}){unit}"
-    elif histogram in present:
-        queries["latency_mean"] = f"histogram_sum({total(histogram)}) / histogram_count({total(histogram)}){unit}"
-        queries["latency_p95"] = f"histogram_quantile(0.95, {total(histogram)}){unit}"
-    return queries
+def _purpose(feed: Feed) -> str | None:
+    if isinstance(feed, RequestFeed):
+        return None if feed.peers else "requests"
+    return "resources" if isinstance(feed, SignalFeed) and feed.exporter.essential else None
+
+
+def _selector(names: Iterable[str], matchers: Sequence[str]) -> str:
+    return f"{{{','.join([one_of('__name__', names), *matchers])}}}"
+
+
+def _blank(labels: Iterable[str]) -> list[str]:
+    return [f'{label}=""' for label in labels]
+
+
+def _usable(matchers: Sequence[str], labels: set[str]) -> tuple[str, ...]:
+    return tuple(matcher for matcher in matchers if re.split(r"\W", matcher)[0] in labels)
+
+
+def _metrics(exporter: Exporter) -> list[str]:
+    return [name for query in exporter.queries for name in query.metrics]
 
 
 def _names(convention: Convention) -> list[str]:

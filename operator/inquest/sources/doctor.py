@@ -43,7 +43,7 @@ def examine(backends: "Backends", source: "LiveSource") -> list[DoctorCheck]:
     if source.metrics:
         if any(covered.table == "metrics" for covered in evidence.coverage):
             for feed in source.metrics.found(source.namespace).feeds:
-                found = f"{feed.name}, every {feed.step} s, by {feed.label}: {', '.join(feed.queries)}."
+                found = f"{feed.name}, every {feed.step} s, by {feed.label}: {', '.join(feed.metrics)}."
                 checks.append(DoctorCheck("Prometheus", True, found))
         store("Prometheus", "metrics", "add their convention to prometheus.conventions")
     else:

@@ -123,7 +123,8 @@ class LiveSource:
             return sum(pool.map(lambda read: read(), reads), Evidence())
 
     def history(self, window: Window) -> Evidence:
-        return sum((self._metrics(partial(Metrics.history, scope=s, window=window)) for s in self.scopes), Evidence())
+        reads = (partial(Metrics.history, scopes=self.scopes, scope=scope, window=window) for scope in self.scopes)
+        return sum(map(self._metrics, reads), Evidence())
 
     def metric(self, name: str, promql: str, window: Window) -> Evidence:
         self._asked[name] = promql

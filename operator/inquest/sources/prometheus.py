@@ -1,45 +1,53 @@
-"""Metrics: request rate, errors and latency by service, and resources by pod."""
+"""Metrics: requests by service, route and edge, resources by pod, and what exporters say of their servers."""
 
 import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 import pyarrow as pa
 
 from inquest.errors import SourceError
 from inquest.evidence.redaction import redact_evidence
-from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window, conform, iso
-from inquest.settings.sources import Convention, SourceSettings
+from inquest.evidence.tables import Coverage, Evidence, Gap, Window, conform, iso
+from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
 from inquest.sources import promql
 from inquest.sources.cache import Cache
-from inquest.sources.conventions import POD_LABELS
-from inquest.sources.discovery import USUAL_INTERVAL, Discovery, Feed, Found
-from inquest.sources.http import Client, succeeded
-from inquest.sources.promapi import Answer, Grid, PromApi, Values
+from inquest.sources.discovery import USUAL_INTERVAL, Discovery, Found
+from inquest.sources.feeds import PERCENTILE, Feed, RequestFeed, SignalFeed
+from inquest.sources.http import Client
+from inquest.sources.promapi import Answer, Grid, PromApi
 from inquest.sources.scope import Scope, locate, one_of, quote
+from inquest.sources.series import Labels, Row, as_evidence, as_json, request_rows, signal_rows
 
 MAX_POINTS = 2400  # Of one series in one read. A longer window is read at a multiple of the step.
 HISTORY_POINTS = 288  # Every five minutes for a day.
+HISTORY = ("requests", "error_ratio", "rejected_ratio", "latency_mean", "queue_length", "memory", "memory_of_limit")
 MAX_AD_HOC_SERIES = 200  # More than a person or a model can compare.
-_NAMESPACE_LABELS = [*Convention(name="").namespace_labels, "destination_workload_namespace"]
+_NAMESPACE_LABELS = [*NAMESPACE_LABELS, "destination_workload_namespace"]
 _SERVICE_LABELS = ["service_name", "destination_workload", "deployment", "workload", "exported_service", "service"]
 
 
-class Row(NamedTuple):
-    """One series of the metrics table."""
+class Ask(NamedTuple):
+    """One query of a read."""
 
+    feed: Feed
+    by: str
+    part: str
+    query: str
+
+
+class Subject(NamedTuple):
+    """What a row is about. One feed answers for each, so that nothing is counted twice."""
+
+    name: str | None
     metric: str
-    values: Values
-    service: str | None
-    pod: str | None = None
-    node: str | None = None
-    labels: str | None = None
+    peer: str | None = None
+    route: str | None = None
 
 
 class Prometheus:
@@ -72,8 +80,8 @@ class Metrics:
         self._settings, self._api = prometheus.settings.prometheus, prometheus.api
         self._lock = threading.Lock()
         self._found: dict[str, Found] = {}
-        self._owners: dict[tuple[str, bool], tuple[str, str]] = {}
-        self._spellings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self._owners: dict[Subject, Feed] = {}
+        self._origins: defaultdict[Subject, dict[str, Labels]] = defaultdict(dict)
 
     def found(self, namespace: str) -> Found:
         found = self._found.get(namespace) or self._prometheus.discover(namespace, self._around)
@@ -82,36 +90,19 @@ class Metrics:
     def read(self, scopes: Sequence[Scope], scope: Scope, window: Window) -> Evidence:
         found = self.found(scope.namespace)
         window = self._available(window, found)
-        feeds = [_coarsen(feed, window, MAX_POINTS) for feed in found.feeds]
-        asks = [(feed, metric) for feed in feeds for metric in feed.queries]
-        answers = iter(self._api.client.each(lambda ask: self._range(ask[0].query(ask[1]), window, ask[0].step), asks))
-        evidence = Evidence(
-            calls=self._calls(scopes, scope, found, window), gaps=() if scope.linked else (*found.gaps,)
-        )
-        for feed in feeds:
-            evidence += self._feed(scope, feed, window, {metric: next(answers) for metric in feed.queries})
+        feeds = [feed.at_step(_step(feed.step, window, MAX_POINTS)) for feed in found.feeds]
+        evidence = Evidence(gaps=() if scope.linked else (*found.gaps,))
+        for feed, rows, read in self._feeds(scopes, scope, feeds, window):
+            evidence += read + Evidence(calls=_calls(scope, rows), gaps=self._silence(scope, feed, window, read))
         for name, query in self._settings.queries.items():
             evidence += self.query([scope], name, query, window)
         return evidence
 
-    def history(self, scope: Scope, window: Window) -> Evidence:
+    def history(self, scopes: Sequence[Scope], scope: Scope, window: Window) -> Evidence:
         found = self.found(scope.namespace)
         window = self._available(window, found)
-        if not (feed := next((feed for feed in found.feeds if "memory" in feed.queries), None)):
-            return Evidence()
-        step = 60 * math.ceil(max(window.seconds / HISTORY_POINTS, feed.step) / 60)
-        metrics = tuple(metric for metric in ("memory", "memory_of_limit") if metric in feed.queries)
-        answers = succeeded(self._api.client.each(lambda name: self._range(feed.query(name), window, step), metrics))
-        # The largest pod's, since a sum would rise and fall with the number of replicas.
-        largest: dict[tuple[str, str], Values] = {}
-        for metric, answer in zip(metrics, answers, strict=True):
-            for labels, values in answer.series:
-                key = metric, scope.qualify(scope.names.pod(labels.get(feed.label, "")))
-                largest[key] = np.fmax(largest.get(key, values), values)
-        rows = [Row(metric, values, service) for (metric, service), values in largest.items()]
-        source = f"Prometheus ({feed.name})"
-        covered = Coverage("metrics", source, window, step=step, lookback=feed.lookback, metrics=metrics)
-        return _evidence(scope, rows, Grid.over(window, step), covered, answers[0].warnings)
+        feeds = [feed.at_step(_step(max(feed.step, 60), window, HISTORY_POINTS)) for feed in found.feeds]
+        return sum((read for _, _, read in self._feeds(scopes, scope, feeds, window, HISTORY)), Evidence())
 
     def query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
         """Anyone's PromQL. It reads the run's namespace, or the linked one that it names."""
@@ -141,15 +132,27 @@ class Metrics:
 
         return scope, promql.confine(query, matchers)
 
-    def cite(self, scopes: Sequence[Scope], subject: str, metric: str) -> str | None:
-        scope, service = locate(scopes, subject)
-        feeds = [feed for feed in self.found(scope.namespace).feeds if metric in feed.queries]
-        for feed in sorted(feeds, key=lambda feed: self._owners.get((subject, False)) != (feed.name, feed.matchers)):
-            if feed.label.endswith(("pod", "pod_name")):
-                pods = quote(service) if service in scope.names.nodes else f"~{quote(scope.pods(service))}"
-                return feed.query(metric, f"{feed.label}={pods}")
-            return feed.query(metric, one_of(feed.label, self._spellings.get((subject, feed.name)) or [service]))
-        return None
+    def cite(
+        self, scopes: Sequence[Scope], name: str, metric: str, peer: str | None = None, route: str | None = None
+    ) -> str | None:
+        scope, service = locate(scopes, name)
+        subject = Subject(name, metric, peer, route)
+        feeds = [feed for feed in self.found(scope.namespace).feeds if isinstance(feed, RequestFeed | SignalFeed)]
+        owner = self._owners.get(subject)
+        usable = (feed for feed in feeds if metric in feed.metrics and (not owner or owner.key == feed.key))
+        if not (feed := next((each for each in usable if bool(getattr(each, "peers", ())) == bool(peer)), None)):
+            return None
+        origins = list(self._origins.get(subject, {}).values())
+        details = (feed.peers if peer else feed.routes if route else ()) if isinstance(feed, RequestFeed) else ()
+        matchers = [one_of(label, {each.get(label, "") for each in origins}) for label in details if origins]
+        pods = feed.label in NAMESPACE_LABELS.values()
+        if pods and service in scope.names.nodes:
+            matchers.append(f"{feed.label}={quote(service)}")
+        elif pods and (isinstance(feed, RequestFeed) or not origins or feed.exporter.about != "server"):
+            matchers.append(f"{feed.label}=~{quote(scope.pods(service))}")
+        else:
+            matchers.append(one_of(feed.label, {each[feed.label] for each in origins} or {service}))
+        return feed.query(metric, *matchers)
 
     def _available(self, window: Window, found: Found) -> Window:
         return Window(window.start, min(window.end, time.time() - max(found.hidden, self._settings.delay)))
@@ -165,70 +168,72 @@ class Metrics:
             warnings.append(f"Only {most} series of a query were read. {mend}.")
         return Answer(series[:most], warnings)
 
-    def _feed(self, scope: Scope, feed: Feed, window: Window, answers: dict[str, Answer | SourceError]) -> Evidence:
-        read = {metric: answer for metric, answer in answers.items() if not isinstance(answer, SourceError)}
-        gaps = [Gap("metrics", str(error)) for error in answers.values() if isinstance(error, SourceError)]
-        rows = list(self._pod_rows(scope, feed, read) if feed.by_pod else self._service_rows(scope, feed, read))
-        grid, source = Grid.over(window, feed.step), f"Prometheus ({feed.name})"
-        covered = Coverage("metrics", source, window, step=feed.step, lookback=feed.lookback, metrics=tuple(read))
-        if not feed.by_pod:
-            with self._lock:
-                owned = [name for (name, pods), by in self._owners.items() if by == (feed.name, feed.matchers)]
-            several = sum(not each.by_pod for each in self.found(scope.namespace).feeds) > 1
-            covered = replace(covered, services=tuple(sorted(owned)) if several or scope.linked else None)
-        elif scope.linked:
-            covered = replace(covered, services=tuple(sorted(map(scope.qualify, scope.names.services))))
-        evidence = _evidence(scope, rows, grid, covered, [note for answer in read.values() for note in answer.warnings])
-        if evidence.coverage and window.end - (last := evidence.coverage[-1].window.end) > feed.lookback + feed.step:
-            gaps.append(Gap("metrics", f"{source} has nothing for {scope.namespace} after {iso(last)}."))
-        elif (
-            not (evidence.coverage or gaps) and window.seconds > feed.lookback + feed.step and window.end > self._around
-        ):
-            gaps.append(Gap("metrics", f"{source} has nothing for {scope.namespace} at the time of the symptom."))
-        return evidence + Evidence(gaps=tuple(gaps))
-
-    def _owns(self, feed: Feed, name: str) -> bool:
-        with self._lock:
-            return self._owners.setdefault((name, feed.by_pod), (feed.name, feed.matchers)) == (
-                feed.name,
-                feed.matchers,
+    def _feeds(
+        self, scopes: Sequence[Scope], scope: Scope, feeds: list[Feed], window: Window, only: Collection[str] = ()
+    ) -> Iterable[tuple[Feed, list[Row], Evidence]]:
+        """Reads the feeds side by side. With `only`, just those metrics, and for whole services."""
+        asks = [ask for feed in feeds for ask in _asks(scope, feed, only)]
+        answers = self._api.client.each(lambda ask: self._range(ask.query, window, ask.feed.step), asks)
+        parts: defaultdict[Feed, defaultdict[str, dict[str, Answer]]] = defaultdict(lambda: defaultdict(dict))
+        gaps: defaultdict[Feed, list[Gap]] = defaultdict(list)
+        for ask, answer in zip(asks, answers, strict=True):
+            if isinstance(answer, SourceError):
+                gaps[ask.feed].append(Gap("metrics", str(answer)))
+                # Without it, a mean would be worked out from the wrong count.
+                answer = Answer([], []) if ask.part == "timed" else answer
+            if isinstance(answer, Answer):
+                parts[ask.feed][ask.by][ask.part] = answer
+        servers = sum(isinstance(feed, RequestFeed) and not feed.peers for feed in feeds)
+        for feed in dict.fromkeys(ask.feed for ask in asks):
+            rows: list[Row] = []
+            for by, read in parts[feed].items():
+                if isinstance(feed, RequestFeed):
+                    rows += request_rows(scopes, scope, feed, read, self._settings.namespace, by)
+                elif isinstance(feed, SignalFeed):
+                    rows += signal_rows(scope, feed, read)
+            metrics = tuple(dict.fromkeys(row.metric for row in rows))
+            rows = self._owned(feed, rows)
+            covered = Coverage(
+                "metrics", f"Prometheus ({feed.name})", window, step=feed.step, lookback=feed.lookback, metrics=metrics
             )
+            # A feed speaks only for its own services, unless it is the one that every service would be in.
+            if scope.linked or not _essential(feed) or (isinstance(feed, RequestFeed) and servers > 1):
+                with self._lock:
+                    owned = {subject.name for subject, by in self._owners.items() if by.key == feed.key}
+                covered = replace(covered, services=tuple(sorted(filter(None, owned))))
+            # Routes are a selection anyway, so one that was cut short leaves the service's own rows whole.
+            notes = [note for by, read in parts[feed].items() if by != "route" for a in read.values() for note in a[1]]
+            rows = _largest(rows) if only else rows
+            evidence = as_evidence(scope, rows, Grid.over(window, feed.step), covered, notes)
+            yield feed, rows, evidence + Evidence(gaps=tuple(gaps[feed]))
 
-    def _pod_rows(self, scope: Scope, feed: Feed, answers: dict[str, Answer]) -> Iterator[Row]:
-        for metric, answer in answers.items():
-            for labels, values in answer.series:
-                if (pod := labels.get(feed.label)) and self._owns(feed, f"{metric} {scope.namespace}"):
-                    yield Row(metric, values, scope.qualify(scope.names.pod(pod)), pod, scope.names.nodes.get(pod))
+    def _owned(self, feed: Feed, rows: list[Row]) -> list[Row]:
+        """The rows for which no other feed answers."""
+        kept = []
+        with self._lock:
+            for row in rows:
+                subject = Subject(row.service or row.node, row.metric, row.peer, row.route)
+                whole = Subject(subject.name, "requests", row.peer) if isinstance(feed, RequestFeed) else subject
+                if self._owners.setdefault(whole, feed).key == feed.key:
+                    self._owners[subject] = feed
+                    if row.pod is None or (isinstance(feed, SignalFeed) and feed.exporter.about == "server"):
+                        self._origins[subject].update((as_json(labels), labels) for labels in row.origins)
+                    kept.append(row)
+        return kept
 
-    def _service_rows(self, scope: Scope, feed: Feed, answers: dict[str, Answer]) -> Iterator[Row]:
-        parts: defaultdict[str, defaultdict[str, dict[str, Values]]] = defaultdict(lambda: defaultdict(dict))
-        for metric, answer in answers.items():
-            for labels, values in answer.series:
-                name = labels.get(feed.label)
-                if name and (not feed.adopted or scope.adopts(self._settings.namespace, name)):
-                    service = scope.qualify(scope.names.pod(name)) if feed.label == "pod" else scope.service(name)
-                    parts[service][metric][name] = values
-                    self._spellings[service, feed.name].add(name)
-        for service, metrics in parts.items():
-            for metric, series in metrics.items() if self._owns(feed, service) else ():
-                yield Row(metric, _merge(metric, series, metrics.get("requests", {})), service)
-
-    def _calls(self, scopes: Sequence[Scope], scope: Scope, found: Found, window: Window) -> pa.Table:
-        rows = []
-        for edges, cluster in found.edges if window.seconds >= 1 else ():
-            matchers = ",".join(filter(None, [f"{edges.caller_namespace}={quote(scope.namespace)}", cluster]))
-            calls = f"count_over_time({edges.metric}{{{matchers}}}[{max(int(window.seconds), 120)}s])"
-            query = f"topk(2000, count by ({edges.caller}, {edges.callee}, {edges.callee_namespace}) ({calls}))"
-            for result in self._api.client.each(lambda query: self._api.instant(query, window.end), [query]):
-                for labels in (each["metric"] for each in ([] if isinstance(result, SourceError) else result)):
-                    caller, callee = labels.get(edges.caller), labels.get(edges.callee)
-                    there = labels.get(edges.callee_namespace, "unknown")
-                    if caller and callee and not {caller, callee} & {"unknown", "PassthroughCluster"}:
-                        other = next((each for each in scopes if each.namespace == there), None)
-                        foreign = callee if there == "unknown" else f"{callee}.{there}"
-                        rows.append((scope.service(caller), other.service(callee) if other else foreign))
-        columns = {"caller": [row[0] for row in rows], "callee": [row[1] for row in rows]}
-        return conform("calls", pa.table({**columns, "namespace": [scope.namespace] * len(rows)}))
+    def _silence(self, scope: Scope, feed: Feed, window: Window, read: Evidence) -> tuple[Gap, ...]:
+        """A feed that describes every service must have data up to the present."""
+        nothing, patience = f"Prometheus ({feed.name}) has nothing for {scope.namespace}", feed.lookback + feed.step
+        with self._lock:
+            owns = any(by.key == feed.key for by in self._owners.values())
+            replaced = not owns and any(type(by) is type(feed) and _essential(by) for by in self._owners.values())
+        if not _essential(feed) or replaced:
+            return ()
+        if read.coverage and window.end - (last := read.coverage[-1].window.end) > patience:
+            return (Gap("metrics", f"{nothing} after {iso(last)}."),)
+        if not (read.coverage or read.gaps) and window.seconds > patience and window.end > self._around:
+            return (Gap("metrics", f"{nothing} at the time of the symptom."),)
+        return ()
 
     def _query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
         scope, confined = self.confine(scopes, query, window)
@@ -239,52 +244,51 @@ class Metrics:
         vector = confined.query if confined.vector else f"vector({confined.query})"
         answer, rows = self._range(vector, window, step, MAX_AD_HOC_SERIES), []
         for labels, values in answer.series:
-            pod = next((labels[label] for label in POD_LABELS.values() if label in labels), None)
+            pod = next((labels[label] for label in NAMESPACE_LABELS.values() if label in labels), None)
             called = next((labels[label] for label in (*_SERVICE_LABELS, "app", "job") if label in labels), None)
             service = scope.qualify(scope.names.pod(pod)) if pod else scope.service(called) if called else None
             node = labels.get("node") or scope.names.nodes.get(pod or "")
-            rows.append(
-                Row(name, values, service, pod, node, orjson.dumps(labels, option=orjson.OPT_SORT_KEYS).decode())
-            )
+            rows.append(Row(name, values, service, pod, node, as_json(labels)))
         lookback = max(confined.reach, step)
         covered = Coverage("metrics", "Prometheus", window, step=step, lookback=lookback, metrics=(name,))
-        return redact_evidence(_evidence(scope, rows, Grid.over(window, step), covered, answer.warnings))
+        return redact_evidence(as_evidence(scope, rows, Grid.over(window, step), covered, answer.warnings))
 
 
-def _coarsen(feed: Feed, window: Window, points: int) -> Feed:
-    step = feed.step * max(math.ceil(window.seconds / feed.step / points), 1)
-    return replace(feed, step=step, lookback=max(feed.lookback, step))
+def _step(step: int, window: Window, points: int) -> int:
+    return step * max(math.ceil(window.seconds / step / points), 1)
 
 
-def _merge(metric: str, series: dict[str, Values], requests: dict[str, Values]) -> Values:
-    """One series for a service that has several, as its versions or its pods do."""
-    values = np.array(list(series.values()))
-    if len(values) == 1 or metric == "latency_p95":
-        return np.asarray(np.fmax.reduce(values))
-    if metric == "requests":
-        return np.where(np.isnan(values).all(0), np.nan, np.nansum(values, 0))
-    weights = np.array([requests.get(name, np.ones(values.shape[1])) for name in series]) + 0 * values
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(values * weights, 0) / np.nansum(weights, 0))
+def _essential(feed: Feed) -> bool:
+    return not feed.peers if isinstance(feed, RequestFeed) else isinstance(feed, SignalFeed) and feed.exporter.essential
 
 
-def _evidence(scope: Scope, rows: list[Row], grid: Grid, covered: Coverage, warnings: list[str]) -> Evidence:
-    """Only the stretches in which some series has a sample count as covered: elsewhere the store was blind."""
-    gaps = tuple(Gap("metrics", warning) for warning in dict.fromkeys(warnings))
-    if not rows:
-        return Evidence(gaps=gaps)
-    values = np.array([row.values for row in rows])
-    which, when = np.nonzero(~np.isnan(values))
-    columns = {
-        name: pa.array([getattr(row, name) for row in rows], pa.string()).take(which)
-        for name in ("service", "pod", "node", "metric", "labels")
-    }
-    columns["time"] = pa.array((grid.first + when * grid.step) * 1_000_000, TIME)
-    columns["value"], columns["namespace"] = values[which, when], pa.repeat(scope.namespace, len(which))
-    edges = np.flatnonzero(np.diff(np.r_[False, ~np.isnan(values).all(0), False])).tolist()
-    stretches = [
-        Window(grid.time(first - 1), grid.time(end - 1) if end < grid.size else math.inf).overlap(covered.window)
-        for first, end in zip(edges[::2], edges[1::2], strict=True)
+def _asks(scope: Scope, feed: Feed, only: Collection[str]) -> list[Ask]:
+    if isinstance(feed, SignalFeed):
+        if feed.exporter.about == "node" and (scope.linked or not scope.names.nodes):
+            return []
+        return [Ask(feed, "", name, feed.query(name)) for name in feed.metrics if not only or name in only]
+    assert isinstance(feed, RequestFeed)
+    views: dict[str, Sequence[str]] = {"peer": feed.peers} if feed.peers else {"": (), "route": feed.routes}
+    return [
+        Ask(feed, by, part, query)
+        for by, labels in views.items()
+        if not by or (labels and not only)
+        for part, query in feed.parts(labels).items()
+        if not (only and part == PERCENTILE)
     ]
-    coverage = tuple(replace(covered, window=stretch, sampled=bool(warnings)) for stretch in stretches)
-    return Evidence(metrics=conform("metrics", pa.table(columns)), coverage=coverage, gaps=gaps)
+
+
+def _largest(rows: list[Row]) -> list[Row]:
+    """Each service's largest pod, since a sum would rise and fall with the number of replicas."""
+    merged: dict[tuple[str | None, ...], Row] = {}
+    for row in rows:
+        if row.service:
+            first = merged.get(key := (row.service, row.metric, row.labels), row)
+            merged[key] = row._replace(values=np.fmax(first.values, row.values), pod=None, node=None)
+    return list(merged.values())
+
+
+def _calls(scope: Scope, rows: list[Row]) -> pa.Table:
+    edges = [row for row in rows if row.peer and row.metric == "requests" and not np.isnan(row.values).all()]
+    columns = {"caller": [row.service for row in edges], "callee": [row.peer for row in edges]}
+    return conform("calls", pa.table({**columns, "namespace": [scope.namespace] * len(edges)}))

@@ -1,0 +1,163 @@
+"""A feed is one convention or exporter as a Prometheus has it for one namespace. This module writes its PromQL."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from string import Template
+
+from inquest.catalog.files import load
+from inquest.catalog.signals import Exporter, Query
+from inquest.evidence.names import POD_SUFFIX
+from inquest.settings.sources import Convention
+from inquest.sources.scope import quote
+
+RANGE_INTERVALS = 2.5  # A rate needs two samples, and the half is for jitter.
+RECENT = "15m"  # Holds three samples at the slowest interval that Prometheus can use.
+PERCENTILE = "latency_p95"
+RATIOS = {
+    "error_ratio": ("failed", "requests"),
+    "rejected_ratio": ("rejected", "requests"),
+    "latency_mean": ("seconds", "timed"),
+}
+"""The two parts of each ratio. They are read apart, so that the series of one service add up exactly."""
+TARGET = "job, instance, exported_job, exported_instance"
+"""The labels that tell one process's series from another's."""
+WORKLOAD = f"(.+?)(?:{POD_SUFFIX})?"
+"""A pod's name without its generated suffix."""
+
+
+@cache
+def conventions() -> tuple[Convention, ...]:
+    entries = load("conventions")
+    return tuple(Convention(**entry) for entry in entries["servers"] + entries["clients"])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Feed:
+    name: str
+    matchers: tuple[str, ...]
+    label: str
+    """The label that says whose a series is."""
+    paced_by: str
+    """The metric whose presence and interval stand for all."""
+    interval: int = 0
+    """Seconds between two samples of the slowest series."""
+    step: int = 0
+    lookback: int = 0
+
+    @property
+    def key(self) -> tuple[str, tuple[str, ...]]:
+        return self.name, self.matchers
+
+    def selector(self, metric: str, *matchers: str) -> str:
+        return f"{metric}{{{','.join([*self.matchers, *matchers])}}}"
+
+    def at_step(self, step: int) -> "Feed":
+        """The same at a coarser step. The windows then touch, so that nothing between two samples is lost."""
+        return replace(self, step=step, lookback=max(self.lookback, step))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SignalFeed(Feed):
+    exporter: Exporter
+    queries: dict[str, Query]
+    hints: tuple[str, ...] = ()
+    """Further labels that may tell whose a series is."""
+    join: str = ""
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return tuple(self.queries)
+
+    def query(self, metric: str, *matchers: str) -> str:
+        query = self.queries[metric]
+        by = ", ".join(dict.fromkeys([self.label, *self.hints, *query.labels.values()]))
+        terms = {"in": ",".join([*self.matchers, *matchers]), "by": by, "range": f"{self.lookback}s"}
+        text = Template(query.text).safe_substitute(terms)
+        return f"({text}){self.join}" if self.join else text
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RequestFeed(Feed):
+    convention: Convention
+    present: Collection[str]
+    """The convention's metrics that exist."""
+    failed: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+    routes: tuple[str, ...] = ()
+    peers: tuple[str, ...] = ()
+    by_pod: bool = False
+    adopted: bool = False
+    """Its series name no namespace, and are read on the administrator's word."""
+    join: str = ""
+    """What keeps the namespace's series, where only `target_info` names the namespace."""
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        parts = self.parts()
+        ratios = [name for name, (part, _) in RATIOS.items() if part in parts]
+        return "requests", *ratios, *([PERCENTILE] if PERCENTILE in parts else [])
+
+    @property
+    def group(self) -> str:
+        """The label that names the service in an answer."""
+        return "workload" if self.by_pod else self.label
+
+    def parts(self, by: Sequence[str] | None = None, *matchers: str) -> dict[str, str]:
+        """The queries from which the metrics are worked out. Without `by`, they add up all that matches."""
+        convention, counter, histogram = self.convention, self.paced_by, self.convention.histogram
+        native, unit = histogram in self.present, "" if convention.unit == 1 else f" * {convention.unit:g}"
+
+        def total(metric: str, choices: Sequence[str] = ("",)) -> str:
+            rates = (self._rate(metric, *matchers, *filter(None, [choice])) for choice in choices)
+            return self._sum(" or ".join(rates), by)
+
+        def count(choices: Sequence[str] = ("",)) -> str:
+            return f"histogram_count({total(counter, choices)})" if counter == histogram else total(counter, choices)
+
+        parts = {"requests": count()}
+        if convention.failed_counter:
+            parts["failed"] = total(convention.failed_counter)
+        elif self.failed:
+            parts["failed"] = count(self.failed)
+        if self.rejected:
+            parts["rejected"] = count(self.rejected)
+        if f"{histogram}_count" in self.present:
+            parts["seconds"] = total(f"{histogram}_sum") + unit
+            if counter != f"{histogram}_count":
+                parts["timed"] = total(f"{histogram}_count")
+            if f"{histogram}_bucket" in self.present:
+                buckets = f"rate({self.selector(f'{histogram}_bucket', *matchers)}[{self.lookback}s])"
+                parts[PERCENTILE] = f"histogram_quantile(0.95, {self._sum(buckets, by, 'le')}){unit}"
+        elif histogram and native:
+            parts["seconds"] = f"histogram_sum({total(histogram)}){unit}"
+            if counter != histogram:
+                parts["timed"] = f"histogram_count({total(histogram)})"
+            parts[PERCENTILE] = f"histogram_quantile(0.95, {total(histogram)}){unit}"
+        return parts
+
+    def query(self, metric: str, *matchers: str) -> str:
+        parts = self.parts(None, *matchers)
+        if metric not in RATIOS:
+            return parts[metric]
+        part, whole = (parts.get(name, parts["requests"]) for name in RATIOS[metric])
+        return f"({part} or vector(0)) / {whole}"
+
+    def _rate(self, metric: str, *matchers: str) -> str:
+        """A series is created by its first event, which `rate` never counts.
+
+        So a new series counts with its whole value, if its process was seen before and the series was not.
+        """
+        series = self.selector(metric, *matchers)
+        since = max(self.lookback - math.ceil((RANGE_INTERVALS - 1) * self.interval), self.interval)
+        unseen = f"{series} unless last_over_time({series}[{RECENT}] offset {since}s)"
+        new = f"{unseen} and on ({TARGET}) {self.selector(self.paced_by)} offset {since}s"
+        return f"({new}) / {since} or rate({series}[{self.lookback}s])"
+
+    def _sum(self, rates: str, by: Sequence[str] | None, *more: str) -> str:
+        rates = f"({rates}){self.join}" if self.join else rates
+        if by is not None and self.by_pod:
+            rates = f'label_replace({rates}, "{self.group}", "$1", "{self.label}", {quote(WORKLOAD)})'
+        labels = [*([] if by is None else [self.group, *by]), *more]
+        return f"sum by ({', '.join(labels)}) ({rates})" if labels else f"sum({rates})"

@@ -1,0 +1,200 @@
+"""Prometheus's series as rows of the metrics table: whose each is, and how those of one service add up."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from inquest.evidence.redaction import redact
+from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window, conform
+from inquest.settings.sources import NAMESPACE_LABELS
+from inquest.sources import peers
+from inquest.sources.feeds import PERCENTILE, RATIOS, RequestFeed, SignalFeed
+from inquest.sources.promapi import Answer, Grid, Values
+from inquest.sources.scope import Scope
+
+MAX_ROUTES = 30  # Of one service: more than a person compares, and few enough for paths that hold ids.
+_NO_PEER = ("", "unknown", "PassthroughCluster", "BlackHoleCluster", "none")
+_NO_CALLER = ("unknown", "user")
+_METHOD = re.compile(r"^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (?=/)")
+
+Labels = Mapping[str, str]
+
+
+class Row(NamedTuple):
+    """One series of the metrics table."""
+
+    metric: str
+    values: Values
+    service: str | None
+    pod: str | None = None
+    node: str | None = None
+    labels: str | None = None
+    peer: str | None = None
+    route: str | None = None
+    origins: Sequence[Labels] = ()
+    """The labels of the series that it was made from."""
+
+
+def request_rows(
+    scopes: Sequence[Scope], scope: Scope, feed: RequestFeed, parts: Mapping[str, Answer], owner: str | None, by: str
+) -> Iterator[Row]:
+    """`by` is "route", "peer" or empty. `owner` is the namespace of data that names none."""
+    keys: dict[tuple[str, ...], tuple[str, str] | None] = {}
+    groups: defaultdict[tuple[str, str], defaultdict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
+    origins: defaultdict[tuple[str, str], list[Labels]] = defaultdict(list)
+
+    def identify(labels: Labels) -> tuple[str, str] | None:
+        name = labels.get(feed.group)
+        if not name or (feed.adopted and not scope.adopts(owner, name)) or (by == "peer" and name in _NO_CALLER):
+            return None
+        detail = _peer(scopes, scope, feed, labels) if by == "peer" else _route(feed, labels) if by else ""
+        service = scope.qualify(scope.names.stem(name)) if feed.by_pod else scope.service(name)
+        return None if detail is None else (service, detail)
+
+    for part, answer in parts.items():
+        for labels, values in answer.series:
+            if (identity := tuple(f"{name}={value}" for name, value in labels.items())) not in keys:
+                keys[identity] = key = identify(labels)
+                if key:
+                    origins[key].append(labels)
+            if key := keys[identity]:
+                groups[key][part].append(values)
+    totals = {
+        key: {part: (np.fmax.reduce if part == PERCENTILE else add)(np.array(each)) for part, each in group.items()}
+        for key, group in groups.items()
+        if "requests" in group
+    }
+    for key in _busiest(totals) if by == "route" else totals:
+        for metric, values in _metrics(totals[key], parts):
+            peer, route = (key[1] if by == each else None for each in ("peer", "route"))
+            yield Row(metric, values, key[0], peer=peer, route=route, origins=origins[key])
+
+
+def signal_rows(scope: Scope, feed: SignalFeed, answers: Mapping[str, Answer]) -> Iterator[Row]:
+    for metric, answer in answers.items():
+        kept, rows = feed.queries[metric].labels, dict[object, Row]()
+        for labels, values in answer.series:
+            own = {ours: redact(labels[theirs]) for ours, theirs in kept.items() if theirs in labels}
+            for service, pod, node in _owners(scope, feed, metric, labels):
+                # Without a pod, the instance keeps apart the series of a service's several processes.
+                apart = (
+                    {} if feed.label in NAMESPACE_LABELS.values() or feed.exporter.about != "pod" else _instance(labels)
+                )
+                text = as_json(own | apart) if own or apart else None
+                row = Row(metric, values, service and scope.qualify(service), pod, node, text)
+                # A server that is scraped twice, or by two exporters, must not count twice.
+                first = rows.get(key := (service, pod, node, text), row)
+                rows[key] = row._replace(values=np.fmax(first.values, values), origins=[*first.origins, labels])
+        yield from rows.values()
+
+
+def as_json(labels: Labels) -> str:
+    return orjson.dumps(labels, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def add(values: Values) -> Values:
+    return np.where(np.isnan(values).all(0), np.nan, np.nansum(values, 0))
+
+
+MERGES: dict[str, Callable[[Values], Values]] = {"sum": add, "max": np.fmax.reduce, "min": np.fmin.reduce}
+
+
+def as_evidence(scope: Scope, rows: Sequence[Row], grid: Grid, covered: Coverage, warnings: Sequence[str]) -> Evidence:
+    """Only the stretches in which some series has a sample count as covered: elsewhere the store was blind."""
+    gaps = tuple(Gap("metrics", warning) for warning in dict.fromkeys(warnings))
+    if not rows:
+        return Evidence(gaps=gaps)
+    values = np.array([row.values for row in rows])
+    which, when = np.nonzero(np.isfinite(values))
+    columns = {
+        name: pa.array([getattr(row, name) for row in rows], pa.string()).take(which)
+        for name in ("service", "pod", "node", "metric", "labels", "peer", "route")
+    }
+    columns["time"] = pa.array((grid.first + when * grid.step) * 1_000_000, TIME)
+    columns["value"], columns["namespace"] = values[which, when], pa.repeat(scope.namespace, len(which))
+    edges = np.flatnonzero(np.diff(np.r_[False, ~np.isnan(values).all(0), False])).tolist()
+    stretches = [
+        Window(grid.time(first - 1), grid.time(end - 1) if end < grid.size else math.inf).overlap(covered.window)
+        for first, end in zip(edges[::2], edges[1::2], strict=True)
+    ]
+    coverage = tuple(replace(covered, window=stretch, sampled=bool(warnings)) for stretch in stretches)
+    return Evidence(metrics=conform("metrics", pa.table(columns)), coverage=coverage, gaps=gaps)
+
+
+def _metrics(totals: Mapping[str, Values], parts: Mapping[str, Answer]) -> Iterator[tuple[str, Values]]:
+    yield "requests", totals["requests"]
+    for metric, (part, whole) in RATIOS.items():
+        below = totals.get(whole if whole in parts else "requests")
+        if part in parts and below is not None:
+            above = totals.get(part, np.nan * below)
+            # No series of failures means none failed, unless the answer was cut short.
+            above = above if parts[part].warnings or part == "seconds" else np.nan_to_num(above)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                ratio = above / below
+            yield metric, ratio if part == "seconds" else np.minimum(ratio, np.where(below > 0, 1, np.nan))
+    if PERCENTILE in totals:
+        yield PERCENTILE, totals[PERCENTILE]
+
+
+def _busiest(totals: Mapping[tuple[str, str], Mapping[str, Values]]) -> list[tuple[str, str]]:
+    """Each service's routes with the largest share of its requests, of its failures or of its time."""
+    services: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for key in sorted(totals):
+        services[key[0]].append(key)
+    kept = []
+    for keys in services.values():
+        if len(keys) > MAX_ROUTES:
+            measures = ("requests", "failed", "seconds")
+            sums = np.array([[np.nansum(totals[key].get(part, 0)) for part in measures] for key in keys])
+            shares = (sums / np.where(sums.any(0), sums.sum(0), 1)).max(1)
+            kept += [keys[index] for index in np.argsort(-shares, kind="stable")[:MAX_ROUTES]]
+        else:
+            kept += keys
+    return kept
+
+
+def _route(feed: RequestFeed, labels: Labels) -> str | None:
+    route = next((labels[label] for label in feed.routes if label in labels), None)
+    return redact(_METHOD.sub("", route)) if route else None
+
+
+def _peer(scopes: Sequence[Scope], scope: Scope, feed: RequestFeed, labels: Labels) -> str | None:
+    convention = feed.convention
+    address = next((labels[name] for name in convention.peer_labels if labels.get(name, "") not in _NO_PEER), None)
+    there = labels.get(convention.peer_namespace_label or "", "unknown")
+    if address and "." not in address and there not in ("unknown", scope.namespace):
+        address = f"{address}.{there}.svc"
+    return peers.resolve(scopes, scope, address) if address else None
+
+
+def _instance(labels: Labels) -> dict[str, str]:
+    instance = labels.get("exported_instance") or labels.get("instance")
+    return {"instance": redact(instance)} if instance else {}
+
+
+def _owners(scope: Scope, feed: SignalFeed, metric: str, labels: Labels) -> list[tuple[str | None, ...]]:
+    """The service, pod and node of a series."""
+    names, name, about = scope.names, labels.get(feed.label), feed.exporter.about
+    if not name:
+        return []
+    if about == "node":
+        nodes = (names.node(peers.split(labels[label])[0]) for label in (*feed.hints, feed.label) if label in labels)
+        return [(None, None, node) for node in filter(None, nodes)][:1]
+    if about == "claim":
+        return [(service, None, None) for service in names.mounting(name)]
+    pod = name if feed.label in NAMESPACE_LABELS.values() else None
+    service = names.pod(pod) if pod else names.service(name) or name.removeprefix(f"{scope.namespace}/")
+    if about == "server":
+        # An exporter of many servers is told which one to probe, and the series carry that address.
+        hosts = (peers.split(labels[label])[0] for label in feed.hints if label in labels)
+        probed = (names.address(host.split(".")[0]) for host in hosts if host[:1].isalpha() and host != pod)
+        if names.exports(service) and (server := next(filter(None, probed), None) or names.watched(service)):
+            return [(server, None, None)]
+    return [(service, pod, names.nodes.get(pod or ""))]
