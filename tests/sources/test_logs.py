@@ -1,10 +1,13 @@
 import json
+import os
 import ssl
+import subprocess
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from inquest.evidence.tables import Window, iso
+from lab.servers.tools import tool
 from tests.sources import standins
 from tests.sources.support import bodies, column, covered, deployment, everything, gaps, pod, rows
 
@@ -109,6 +112,14 @@ def start(cluster, namespace, name, state, last=None):
     cluster.apply(body, deployment(name), namespace=namespace)
 
 
+def pasted(cluster, command):
+    env = {"PATH": f"{tool('kubectl').parent}:{os.environ['PATH']}", "KUBECONFIG": str(cluster.kubeconfig)}
+    env["KUBECACHEDIR"] = str(cluster.folder / "cache")
+    return subprocess.run(
+        ["sh", "-c", command], env=env, capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+
+
 def crashed(at):
     return {"terminated": {"exitCode": 1, "startedAt": iso(at - 100), "finishedAt": iso(at)}}
 
@@ -123,7 +134,7 @@ def test_without_loki_the_current_and_the_previous_container_are_read(cluster, c
     (coverage,) = evidence.coverage
     assert (coverage.window, coverage.services, coverage.sampled) == ((end - 150, end), ("cart",), False)
     command = source.cite("logs", "cart", "", Window(end - 200, end)).query
-    assert "listening" in cluster.kubectl(*command.split()[1:])
+    assert pasted(cluster, command) == ["listening", "after the window", "panic"]
 
 
 def test_pod_logs_stand_in_when_loki_is_down(cluster, connect, serve, kubelet, namespace, end):

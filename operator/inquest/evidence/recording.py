@@ -17,6 +17,7 @@ from inquest.evidence import folder as disk
 from inquest.evidence.citing import query_command
 from inquest.evidence.folder import DatedGap, Manifest, Seen
 from inquest.evidence.merging import Read, merged
+from inquest.evidence.records import records
 from inquest.evidence.redaction import redact, redact_evidence
 from inquest.evidence.source import Citation, Source
 from inquest.evidence.tables import SCHEMAS, TABLES, TELEMETRY, TIME, Coverage, Evidence, Gap, Table, Window
@@ -60,7 +61,8 @@ class Recording:
                 "coverage": manifest.coverage and [each for each in manifest.coverage if each.table in tables],
             }
         )
-        return cls(manifest, redact_evidence(Evidence(**tables, gaps=tuple(absent))), folder, asides)
+        evidence = redact_evidence(Evidence(**tables, gaps=tuple(absent)))
+        return cls(manifest, replace(evidence, logs=records(evidence.logs)), folder, asides)
 
     def save(self, folder: Path) -> None:
         """Write the recording into a folder that holds none yet."""

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,10 +20,12 @@ from inquest.evidence.redaction import ObjectRedactor
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import TELEMETRY, Evidence, Gap, Table, Window
 from inquest.settings.sources import SourceSettings
-from inquest.sources import links, podlogs
+from inquest.sources import links
 from inquest.sources.http import Client
 from inquest.sources.kubernetes import Kubernetes
+from inquest.sources.lines import LogStore
 from inquest.sources.loki import Loki
+from inquest.sources.podlogs import PodLogs
 from inquest.sources.prometheus import Metrics, Prometheus
 from inquest.sources.scope import Scope, locate
 from inquest.sources.snapshot import Snapshot, Snapshots
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from inquest.sources.doctor import DoctorCheck
 
 _NO_METRICS = Evidence(gaps=(Gap("metrics", "No metrics were read: prometheus.url is not set.", unset=True),))
+_NO_LOGS = Evidence(gaps=(Gap("logs", "No logs were read: loki.url is not set.", unset=True),))
 _NO_SPANS = Evidence(gaps=(Gap("spans", "No traces were read: neither jaeger.url nor tempo.url is set.", unset=True),))
 
 
@@ -53,6 +57,9 @@ class Backends:
         self.snapshots = Snapshots(self.kubernetes, settings.aliases) if self.kubernetes else None
         self.prometheus = Prometheus(settings) if settings.prometheus.url else None
         self.loki = Loki(settings) if settings.loki.url else None
+        self.logs: list[LogStore] = [self.loki] if self.loki else []
+        """Each stands in when those before it fail."""
+        self.logs += [PodLogs(self.kubernetes)] if self.kubernetes else []
         self.traces: TraceStore | None = (
             Jaeger(settings) if settings.jaeger.url else Tempo(settings) if settings.tempo.url else None
         )
@@ -141,12 +148,11 @@ class LiveSource:
                     return Citation(query, links.graph(self._settings, query, window))
             if table in ("spans", "calls") and backends.traces:
                 return Spans(backends.traces, scopes, self._settings.cluster.name, self._ports).cite(subject, window)
-            if table == "logs" and backends.loki:
-                return backends.loki.cite(scopes, subject, detail, window)
         except SourceError:
             pass  # The read has already listed it as a gap. What Kubernetes shows is the next best thing.
-        if table == "logs":
-            return podlogs.cite(scopes, subject, detail, window)
+        for store in backends.logs if table == "logs" else ():
+            with suppress(SourceError):
+                return store.cite(scopes, subject, detail, window)
         scope, service = locate(scopes, subject)
         return Citation(shlex.join(["kubectl", "describe", "-n", scope.namespace, f"service/{service}"]))
 
@@ -175,18 +181,12 @@ class LiveSource:
         return _guard("metrics", self._backends.prometheus.client, partial(read, self.metrics))
 
     def _logs(self, index: int, window: Window, focus: Collection[str] | None) -> Evidence:
-        loki, kubernetes, scopes = self._backends.loki, self._backends.kubernetes, self.scopes
-        stored = Evidence()
-        if loki:
-            stored = _guard("logs", loki.client, partial(loki.read, scopes, scopes[index], window, focus))
-            if stored.coverage or not stored.gaps:
-                return stored
-        if not kubernetes:
-            return (
-                stored if loki else Evidence(gaps=(Gap("logs", "No logs were read: loki.url is not set.", unset=True),))
-            )
-        read = partial(podlogs.read, kubernetes, scopes, scopes[index], window, focus)
-        return stored + _guard("logs", kubernetes.kubelets, read)
+        evidence, scopes = Evidence(), self.scopes
+        for store in self._backends.logs:
+            evidence += _guard("logs", store.client, partial(store.read, scopes, scopes[index], window, focus))
+            if evidence.coverage or not evidence.gaps:
+                break
+        return evidence if self._backends.logs else _NO_LOGS
 
 
 def _guard(table: Table, client: Client, read: Callable[[], Evidence]) -> Evidence:

@@ -7,28 +7,40 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from inquest.errors import SourceError
+from inquest.evidence import levels, stacktraces
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window
 from inquest.settings.sources import SourceSettings
 from inquest.sources.cache import Cache
-from inquest.sources.http import Client, TooLarge
-from inquest.sources.lines import Stream, budget, logs
+from inquest.sources.http import Client, TooLarge, succeeded
+from inquest.sources.lines import Stream, budget, literals, logs
 from inquest.sources.links import explore
-from inquest.sources.sampling import slices
-from inquest.sources.scope import MAX_FOCUS, Scope, locate, one_of, quote, wanted
+from inquest.sources.sampling import slices, whole_hours
+from inquest.sources.scope import MAX_FOCUS, Scope, escape, locate, one_of, quote, wanted
 
 NAMESPACE_LABELS = ("namespace", "k8s_namespace_name", "kubernetes_namespace_name", "kubernetes_namespace")
 POD_LABELS = ("pod", "k8s_pod_name", "kubernetes_pod_name", "pod_name")
-SERVICE_LABELS = ("k8s_deployment_name", "service_name", "app", "service", "container", "job")
+CONTAINER_LABELS = ("container", "k8s_container_name", "kubernetes_container_name", "container_name")
+WORKLOAD_LABELS = tuple(f"k8s_{kind}_name" for kind in ("deployment", "statefulset", "daemonset", "cronjob"))
+SERVICE_LABELS = (*WORKLOAD_LABELS, "service_name", "app", "service", "container", "job")
+# An OTLP record's line is its body alone. This gives a pasted query the text that `parse_streams` makes of it.
+_WITH_EXCEPTION = "{{__line__}} {{.exception_type}}: {{.exception_message}} {{.exception_stacktrace}}"
 
 
-class Layout(NamedTuple):
-    """How one namespace's streams are labelled."""
+class Index(NamedTuple):
+    """One label by which a namespace's streams can be told apart."""
 
     matchers: str
     label: str
     """A pod's label, or else a service's."""
     values: list[str]
+
+
+class Layout(NamedTuple):
+    """How one namespace's streams are labelled. Not all have the same labels: a StatefulSet's have no Deployment."""
+
+    indexes: list[Index]
+    """The most exact first."""
     adopted: bool
     """The streams name no namespace, and are read on the administrator's word."""
 
@@ -44,8 +56,7 @@ class Loki:
         self._layouts: Cache[Layout] = Cache(lambda _: 20)
 
     def layout(self, namespace: str, window: Window) -> Layout:
-        # Whole hours, so that a run's reads share the answer.
-        hours = {"start": int(window.start // 3600 * 3600 - 3600), "end": int(window.end // 3600 * 3600 + 3600)}
+        hours = whole_hours(Window(window.start - 3600, window.end))
         with self.client.parsing():
             return self._layouts.get((namespace, *hours.values()), lambda: self._discover(namespace, hours))
 
@@ -80,13 +91,21 @@ class Loki:
         return logs(streams) + Evidence(coverage=tuple(coverage), gaps=tuple(gaps))
 
     def services(self, scope: Scope, layout: Layout) -> set[str]:
-        names = {_service(scope, layout, value) for value in layout.values}
+        """Lesser labels name the same streams again, so they count only for services that Kubernetes knows."""
+        names = {
+            name
+            for index in layout.indexes
+            for name in _values(scope, index)
+            if index is layout.indexes[0] or index.label in WORKLOAD_LABELS or name in scope.names.services
+        }
         return {name for name in names if not layout.adopted or scope.adopts(self._settings.namespace, name)}
 
-    def cite(self, scopes: Sequence[Scope], subject: str, text: str, window: Window) -> Citation:
+    def cite(self, scopes: Sequence[Scope], subject: str, template: str, window: Window) -> Citation:
         scope, service = locate(scopes, subject)
         query = self._selector(scope, self.layout(scope.namespace, window), service)
-        query += f" |= {quote(text)}" if text else ""
+        if texts := literals(template):
+            query += f" | line_format {quote(_WITH_EXCEPTION)}" if query.startswith("{k8s_namespace_name=") else ""
+            query += f" |~ {quote('.*'.join(map(escape, texts)))}" if texts[1:] else f" |= {quote(texts[0])}"
         return Citation(query, explore(self._all, self._settings, {"expr": query}, window))
 
     def _discover(self, namespace: str, hours: dict[str, int]) -> Layout:
@@ -107,17 +126,18 @@ class Loki:
         for matchers in tries:
             if not ours and cluster.label in labels and len(ask(f"label/{cluster.label}/values", matchers)) > 1:
                 raise SourceError(f"Loki has {namespace} in several clusters. Set cluster.name to this one's.")
-            for label in names:
-                if values := ask(f"label/{label}/values", matchers):
-                    return Layout(matchers, label, values, adopted)
+        pairs = [(matchers, label) for label in names for matchers in tries]
+        answers = succeeded(self.client.each(lambda pair: ask(f"label/{pair[1]}/values", pair[0]), pairs))
+        if indexes := [Index(*pair, values) for pair, values in zip(pairs, answers, strict=True) if values]:
+            return Layout(indexes, adopted)
         mend = "loki.tenant and cluster.name" if tries or not labels else "that streams name it, or set loki.namespace"
         raise SourceError(f"Loki has no logs for the namespace {namespace}. Check {mend}.")
 
     def _selector(self, scope: Scope, layout: Layout, service: str) -> str:
-        if layout.label in POD_LABELS:
-            return f"{{{layout.matchers},{layout.label}=~{quote(scope.pods(service))}}}"
-        values = [value for value in layout.values if _service(scope, layout, value) == service]
-        return f"{{{layout.matchers},{one_of(layout.label, values or [service])}}}"
+        index = next((each for each in layout.indexes if service in _values(scope, each)), layout.indexes[0])
+        if index.label in POD_LABELS:
+            return f"{{{index.matchers},{index.label}=~{quote(scope.pods(service))}}}"
+        return f"{{{index.matchers},{one_of(index.label, _values(scope, index).get(service) or [service])}}}"
 
     def _sample(self, scope: Scope, service: str, selector: str, window: Window, limit: int) -> Page:
         def page(window: Window, limit: int) -> Page:
@@ -144,22 +164,46 @@ class Loki:
         return Page([stream for each in pages for stream in each.streams], all(each.complete for each in pages))
 
 
-def _service(scope: Scope, layout: Layout, value: str) -> str:
-    if layout.label in POD_LABELS:
-        return scope.names.pod(value)
-    return scope.names.service(value) or value.removeprefix(f"{scope.namespace}/")
+def _values(scope: Scope, index: Index) -> dict[str, list[str]]:
+    """For each service, the label's values that mean it."""
+    values: dict[str, list[str]] = {}
+    for value in index.values:
+        name = scope.names.pod(value) if index.label in POD_LABELS else scope.names.service(value)
+        values.setdefault(name or value.removeprefix(f"{scope.namespace}/"), []).append(value)
+    return values
 
 
 def parse_streams(answer: Any, scope: Scope, service: str) -> list[Stream]:
+    """Loki gives structured metadata as further labels, so lines that differ in it come as streams of their own."""
     streams = []
     for each in answer["data"]["result"]:
-        labels, values = each["stream"], each["values"]
-        pod = next((str(labels[label]) for label in POD_LABELS if label in labels), None)
+        labels, values = {name: str(value) for name, value in each["stream"].items()}, each["values"][::-1]
+        pod, container = (next(filter(None, map(labels.get, names)), None) for names in (POD_LABELS, CONTAINER_LABELS))
         # The pattern for `cart` also fits the pods of a StatefulSet named `cart-25467`, say.
-        if values and (
-            pod not in scope.names.nodes or scope.names.pod(pod) == service or service not in scope.names.services
-        ):
-            times = pa.array([int(value[0]) for value in values], pa.int64())
-            lines = [value[1] for value in values]
-            streams.append(Stream(scope.namespace, scope.qualify(service), pod, times, lines, labels.get("trace_id")))
+        foreign = pod in scope.names.nodes and scope.names.pod(pod) != service and service in scope.names.services
+        if foreign or not values:
+            continue
+        trace, kind = labels.get("exception_stacktrace", ""), labels.get("exception_type")
+        exception = stacktraces.root_cause(trace) or (
+            kind and stacktraces.exception(kind, labels.get("exception_message"))
+        )
+        more = f"\n{trace or exception}" if trace or exception else ""
+        streams.append(
+            Stream(
+                scope.namespace,
+                scope.qualify(service),
+                pod,
+                pa.array([int(value[0]) for value in values], pa.int64()),
+                [value[1] + more for value in values],
+                container,
+                labels.get("trace_id"),
+                _level(labels),
+                exception,
+            )
+        )
     return streams
+
+
+def _level(labels: dict[str, str]) -> str | None:
+    named = (levels.named(labels.get(name)) for name in ("severity_text", "level", "detected_level"))
+    return levels.numbered(labels.get("severity_number")) or next(filter(None, named), None)

@@ -21,6 +21,10 @@ class Container(NamedTuple):
     restarted: float | None
     """When the previous run ended, if its log is still there."""
     healthy: bool
+    ended: float | None
+    """When the last run ended, unless it still runs."""
+    lost_runs: bool
+    """It ran before `started` too, and those logs are gone."""
 
 
 @dataclass(frozen=True)

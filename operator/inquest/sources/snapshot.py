@@ -79,7 +79,7 @@ class Snapshots:
         def items() -> Iterator[Object]:
             for item in _parsed(_select(table, *WORKLOADS, "ReplicaSet", "Job", "Service", "Pod")):
                 if item["kind"] == "Pod":
-                    containers.extend(_containers(item))
+                    containers.extend(containers_of(item))
                 yield item
 
         return Scope(Names(namespace, items(), self._aliases), linked, containers)
@@ -136,7 +136,7 @@ def _state(status: Object, which: str, name: str) -> Object:
     return (status.get(which) or {}).get(name) or {}
 
 
-def _containers(pod: Object) -> Iterator[Container]:
+def containers_of(pod: Object) -> Iterator[Container]:
     def when(state: Object, field: str) -> float:
         return datetime.fromisoformat(state[field]).timestamp() if state.get(field) else 0.0
 
@@ -149,4 +149,6 @@ def _containers(pod: Object) -> Iterator[Container]:
             restarted = when(previous, "finishedAt") if previous and (running or ended) else None
             healthy = bool(status.get("ready")) and not previous
             started = when(previous or running or ended, "startedAt")
-            yield Container(pod["metadata"]["name"], status["name"], started, restarted, healthy)
+            finished = None if running else when(ended or previous, "finishedAt") or None
+            lost = status.get("restartCount", 0) > (restarted is not None)
+            yield Container(pod["metadata"]["name"], status["name"], started, restarted, healthy, finished, lost)
