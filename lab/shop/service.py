@@ -146,7 +146,8 @@ class Replica:
             self.log("warn", "Request rejected: all workers are busy", span)
             return 503
         compute(self.service.cpu + switch.cpu)
-        await asyncio.sleep(route.seconds * random.lognormvariate(0, SPREAD) + switch.delay)
+        drag = switch.drag * sum(map(len, self.held[1:])) / MIB
+        await asyncio.sleep(route.seconds * random.lognormvariate(0, SPREAD) + switch.delay + drag)
         self.workers.release()
         if switch.leak:
             self.held.append(b"x" * int(switch.leak * MIB))

@@ -30,6 +30,8 @@ class Switch:
     """Seconds for which the whole process stops to collect garbage, every STALL_EVERY."""
     leak: float = 0.0
     """MiB that each request keeps for ever."""
+    drag: float = 0.0
+    """Seconds added to each request for every MiB that is kept, as in a runtime that must search a growing heap."""
 
     def at(self, intensity: float) -> "Switch":
         return replace(self, **{effect: getattr(self, effect) * intensity for effect in _SCALED})
@@ -47,7 +49,7 @@ SWITCHES = {
     "adFailure": Switch("ad", errors=0.5, message="GetAds failed: StatusRuntimeException: UNAVAILABLE"),
     "adHighCpu": Switch("ad", cpu=0.2),
     "adManualGc": Switch("ad", stall=1.5),
-    "emailMemoryLeak": Switch("email", leak=2.0),
+    "emailMemoryLeak": Switch("email", leak=2.0, drag=0.01),
     "recommendationCacheFailure": Switch("recommendation", leak=3.0, delay=0.1),
     "imageSlowLoad": Switch("image-provider", delay=2.0),
 }
