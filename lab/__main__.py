@@ -1,6 +1,5 @@
 """The live lab's command: `python -m lab [SCENARIO...]`."""
 
-import os
 import sys
 import time
 from multiprocessing.pool import ThreadPool
@@ -9,7 +8,7 @@ from pathlib import Path
 import click
 import httpx
 
-from lab.live import node, platforms
+from lab.live import node, platforms, steps
 from lab.live.trial import Trials
 from lab.shop.scenarios import SCENARIOS
 
@@ -37,7 +36,7 @@ def main(
 ) -> None:
     """Install Inquest in a real cluster, break a shop in each SCENARIO's way (by default all), and check the verdicts.
 
-    Exits with 1 unless every verdict is right.
+    Exits with 1 unless every verdict is right and its next steps work.
     """
     out = (out or Path("out") / time.strftime("live-%Y%m%d-%H%M%S")).resolve()
     if (out / "labels.jsonl").exists():
@@ -45,7 +44,7 @@ def main(
     if kind and record:
         raise click.UsageError("--record does not work with --kind, whose Services this machine cannot reach.")
     if not kind and not node.inside():
-        if sys.platform != "linux" or os.geteuid():
+        if not node.possible():
             raise click.UsageError("The lab's node needs root on Linux. With Docker, use --kind.")
         click.echo("Building the images")
         node.prepare()
@@ -73,7 +72,9 @@ def _try(trials: Trials, number: int, name: str) -> bool:
     said = ", ".join(map(" ".join, result.causes)) or result.reason
     took = f", {result.finished - result.alerted:.0f} s after the alert" if result.finished and result.alerted else ""
     click.echo(f"{result.outcome:6} {result.case:30} {result.phase} {said}{took}")
-    return result.outcome == "right"
+    for problem in (problems := steps.problems(result.steps)):
+        click.echo(f"{'':6} {problem}")
+    return result.outcome == "right" and not problems
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from lab.servers import Process, free_port, tool, wait_for
+from lab.servers.tools import output
 
 Object = dict[str, Any]
 
@@ -35,12 +36,10 @@ class Api:
     def items(self, version: str, kind: str, namespace: str, **params: str) -> list[Object]:
         return list(self.request("GET", path(version, kind, namespace), **params)["items"])
 
-    def wait_until_ready(self, namespace: str, *names: str) -> None:
+    def wait_until_ready(self, namespace: str, *names: str, kind: str = "Deployment") -> None:
         def ready() -> bool:
-            deployments = {each["metadata"]["name"]: each for each in self.items("apps/v1", "Deployment", namespace)}
-            return all(
-                deployments[n]["status"].get("readyReplicas") == deployments[n]["spec"]["replicas"] for n in names
-            )
+            found = {each["metadata"]["name"]: each for each in self.items("apps/v1", kind, namespace)}
+            return all(found[name]["status"].get("readyReplicas") == found[name]["spec"]["replicas"] for name in names)
 
         wait_for(ready, f"{', '.join(names)} in {namespace}", every=2)
 
@@ -49,6 +48,9 @@ class Api:
             f"{path('v1', 'Pod', namespace)}/{pod['metadata']['name']}" for pod in self.items("v1", "Pod", namespace)
         ]
         return "".join(self.http.get(f"{pod}/log").text for pod in pods)
+
+    def kubectl(self, *arguments: str, timeout: float = 60) -> str:
+        return output(tool("kubectl"), f"--kubeconfig={self.kubeconfig}", *arguments, timeout=timeout, input="")
 
     def helm(self, *arguments: str | Path, values: str) -> None:
         environment = os.environ | {"KUBECONFIG": str(self.kubeconfig)}

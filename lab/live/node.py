@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -55,21 +55,25 @@ _KERNEL = {
 }
 
 
-def prepare() -> None:
+def prepare(built: Iterable[str] = images.CONTEXTS) -> None:
     """Installs what is missing and builds the images. The namespaces have no network for that."""
     with ThreadPoolExecutor(1) as pool:
         tools = pool.map(tool, PROGRAMS)
-        _install_packages()
-        images.build()
+        install_packages(DEBIAN_PACKAGES)
+        images.build(built)
         list(tools)
 
 
-def _install_packages() -> None:
-    if missing := [package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)]:
+def install_packages(packages: Mapping[str, str]) -> None:
+    if missing := [package for program, package in packages.items() if not shutil.which(program)]:
         print("Installing Debian's", *missing, file=sys.stderr, flush=True)
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for command in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
             subprocess.run(["apt-get", "-qq", *command], check=True, env=quiet, stdout=subprocess.DEVNULL)
+
+
+def possible() -> bool:
+    return sys.platform == "linux" and not os.geteuid()
 
 
 def inside() -> bool:

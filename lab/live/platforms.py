@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from lab.live import images, logs, manifests, monitoring, node
@@ -23,20 +24,19 @@ _PUBLIC_IMAGES = {
 
 
 @contextmanager
-def on_node() -> Iterator[Lab]:
+def on_node(setup: monitoring.Setup = monitoring.SHOP, jaeger: str = "jaeger-all-in-one") -> Iterator[Lab]:
     with node.boot() as kubeconfig, connect(kubeconfig) as api, logs.loki() as loki:
-        monitoring.install(api, _from_this_machine, loki)
+        monitoring.install(api, partial(_from_this_machine, jaeger), loki, setup)
         services = {each["metadata"]["name"]: each for each in api.items("v1", "Service", manifests.MONITORING)}
-        environment = {"KUBECONFIG": str(kubeconfig), "INQUEST_LOKI__URL": loki or "", "INQUEST_PROOF__WAIT": "30s"}
-        for name in ("prometheus", "jaeger"):
-            address = f"{services[name]['spec']['clusterIP']}:{monitoring.PORTS[name][0]}"
-            environment[f"INQUEST_{name.upper()}__URL"] = f"http://{address}"
+        environment = {"KUBECONFIG": str(kubeconfig), "INQUEST_LOKI__URL": loki or ""}
+        for name, port in monitoring.sources(setup).items():
+            environment[f"INQUEST_{name.upper()}__URL"] = f"http://{services[name]['spec']['clusterIP']}:{port}"
         yield api, os.environ | environment
 
 
-def _from_this_machine(name: str) -> tuple[Object, list[Object]]:
+def _from_this_machine(jaeger: str, name: str) -> tuple[Object, list[Object]]:
     """The node has no public images, so a pod mounts the program into the shop's image."""
-    found = Alertmanager.program() if name == "alertmanager" else tool({"jaeger": "jaeger-all-in-one"}.get(name, name))
+    found = Alertmanager.program() if name == "alertmanager" else tool(jaeger if name == "jaeger" else name)
     mounts = {f"/bin/{name}": Path(found).resolve()}
     if (templates := Path("/usr/share/prometheus")).exists():  # Debian's Alertmanager does not start without them.
         mounts[str(templates)] = templates

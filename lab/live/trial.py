@@ -6,13 +6,13 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from inquest.resource.diagnosis import Phase
-from lab.live import monitoring
+from lab.live import monitoring, steps
 from lab.live.api import Api, Object
 from lab.live.shop import Shop
 from lab.servers import wait_for
@@ -45,6 +45,8 @@ class Result:
     reason: str = ""
     causes: list[list[str]] = field(default_factory=list)
     """The name and fault of every cause that any Investigation in the namespace confirmed."""
+    steps: list[Object] = field(default_factory=list)
+    """What came of each command in the next steps."""
 
     @property
     def outcome(self) -> str:
@@ -71,7 +73,7 @@ class Trials:
                 shop.open(SCENARIOS[name])
                 time.sleep(self.baseline)
                 self.api.wait_until_ready("inquest", "inquest")
-                if not self._investigations(shop.namespace):
+                if not investigations(self.api, shop.namespace):
                     return self._try(shop, f"{name}-{number}", name, disturbed)
         raise RuntimeError("alerts keep firing before the fault. Is the machine too busy for so many shops?")
 
@@ -91,43 +93,55 @@ class Trials:
             time.sleep(PAGE_AFTER)
             monitoring.page(self.api, shop.namespace, ENTRY)
 
-        found, finished = self._await_verdict(shop.namespace)
+        found, finished = await_verdict(self.api, shop.namespace)
         answer = scenario.answers[0] if scenario.answers else None
         culprit, fault = (answer.name, answer.faults[0]) if answer else (None, None)
         result = Result(case, name, culprit, fault, self.intensity, injected, disturbed, **_verdict(found, finished))
         if found and result.outcome in self.record:
             self._record(found[0], self.out / case)
+        result = replace(result, steps=steps.check(self.api, found, [shop.namespace]))
         (self.out / case).mkdir(exist_ok=True)
         (self.out / case / "investigations.json").write_text(json.dumps(found, indent=1))
         with (self.out / "labels.jsonl").open("a") as labels:
             labels.write(json.dumps(asdict(result)) + "\n")
         return result
 
-    def _investigations(self, namespace: str) -> list[Object]:
-        listed = self.api.items("inquest.dev/v1alpha1", "Investigation", namespace)
-        return sorted(listed, key=lambda each: each["metadata"]["creationTimestamp"])
-
-    def _await_verdict(self, namespace: str) -> tuple[list[Object], float | None]:
-        investigations = partial(self._investigations, namespace)
-
-        def ended() -> bool:
-            return all(Phase(each.get("status", {}).get("phase", Phase.PENDING)).finished for each in investigations())
-
-        finished = None
-        with suppress(TimeoutError):
-            wait_for(investigations, "an alert", timeout=ALERT_WITHIN, every=2)
-            wait_for(ended, "a verdict", timeout=VERDICT_WITHIN, every=1)
-            finished = time.time()
-        return investigations(), finished
-
     def _record(self, investigation: Object, folder: Path) -> None:
-        flags = {"service": "--service", "symptom": "--symptom", "startedAt": "--started-at"}
-        question = [f"{flags[key]}={value}" for key, value in investigation["spec"].items()]
-        where = [f"--namespace={investigation['metadata']['namespace']}", f"--record={folder}"]
-        command = ["nice", "-n19", sys.executable, "-m", "inquest", "investigate", *where, *question]
-        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        environment = (self.environment or {}) | {"INQUEST_PROOF__WAIT": "30s"}
+        done = investigate(investigation["metadata"]["namespace"], investigation["spec"], folder, environment)
         if not folder.exists():
             print(f"{folder.name} was not recorded: {done.stderr.strip()[-300:]}", file=sys.stderr)
+
+
+def investigations(api: Api, namespace: str) -> list[Object]:
+    listed = api.items("inquest.dev/v1alpha1", "Investigation", namespace)
+    return sorted(listed, key=lambda each: each["metadata"]["creationTimestamp"])
+
+
+def await_verdict(api: Api, namespace: str) -> tuple[list[Object], float | None]:
+    """The namespace's Investigations, and when the last of them ended, if it did."""
+    found = partial(investigations, api, namespace)
+
+    def ended() -> bool:
+        return all(Phase(each.get("status", {}).get("phase", Phase.PENDING)).finished for each in found())
+
+    finished = None
+    with suppress(TimeoutError):
+        wait_for(found, "an alert", timeout=ALERT_WITHIN, every=2)
+        wait_for(ended, "a verdict", timeout=VERDICT_WITHIN, every=1)
+        finished = time.time()
+    return found(), finished
+
+
+def investigate(
+    namespace: str, spec: Object, folder: Path, environment: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
+    """Asks the same question from this machine, as the operator keeps no recording. Prints the Investigation."""
+    flags = {"service": "--service", "symptom": "--symptom", "startedAt": "--started-at"}
+    question = [f"{flag}={spec[key]}" for key, flag in flags.items() if key in spec]
+    where = [f"--namespace={namespace}", f"--record={folder}", "--output=json"]
+    command = ["nice", sys.executable, "-m", "inquest", "investigate", *where, *question]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
 def _verdict(found: list[Object], finished: float | None) -> Object:

@@ -9,16 +9,18 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def self_signed(folder: Path) -> tuple[Path, Path]:
-    """Writes a certificate for 127.0.0.1 that is its own authority, and its key. Returns both paths."""
+def self_signed(
+    folder: Path, *, host: str = "localhost", name: str = "inquest-lab", days: float = 30
+) -> tuple[Path, Path]:
+    """Writes a certificate for 127.0.0.1 and `host` that is its own authority, and its key. Returns both paths."""
     key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=inquest-lab")
+    subject = x509.Name.from_rfc4514_string(f"CN={name}")
     now = datetime.now(UTC)
-    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName(host)]
     certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=30))
+        .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         .sign(key, hashes.SHA256())
     )

@@ -31,7 +31,6 @@ PACKAGES = {
 }
 GO_MODULES = {
     "jaeger": "github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0",  # Jaeger 2.12 shares the tags of 1.75.
-    "kafka_exporter": "github.com/danielqsj/kafka_exporter@v1.9.0",
 }
 """What conda-forge does not package. The first use compiles it, which takes minutes."""
 _PACKAGE_OF = {program: package for package, programs in PACKAGES.items() for program in programs}
