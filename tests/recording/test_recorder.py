@@ -113,6 +113,61 @@ def test_each_read_replays_with_the_same_events_however_reads_overlap(asked):
         assert events(again) == events(seen)
 
 
+class Shifting(Scripted):
+    """Every read takes another sample, marks other traces, and finds other values."""
+
+    reads = 0
+
+    def read(self, window, tables=TELEMETRY, focus=None):
+        self.reads += 1
+        self.step, self.failing = 5 * (1 + self.reads % 2), self.reads % 3 == 0
+        whole = super().read(window, tables, focus)
+        spans = [
+            row | {"found_by": "slow" if (index + self.reads) % 3 == 0 else None}
+            for index, row in enumerate(whole.spans.to_pylist()[self.reads % 2 :: 2][::-1])
+        ]
+        metrics = [row | {"value": row["value"] + self.reads / 7} for row in whole.metrics.to_pylist()]
+        return replace(
+            whole, spans=table("spans", spans), metrics=table("metrics", metrics), logs=whole.logs[self.reads :]
+        )
+
+
+def same(one, other):
+    return one == replace(other, coverage=one.coverage) and set(one.coverage) == set(other.coverage)
+
+
+@settings(max_examples=10, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 20), st.integers(1, 30), st.sampled_from([None, ["a"], ["b", "a"]])),
+        min_size=2,
+        max_size=5,
+        unique_by=lambda each: each[:2],
+    )
+)
+def test_a_read_replays_exactly_though_other_reads_saw_its_time_differently(tmp_path_factory, asked):
+    recorder, folder = Recorder(Shifting()), tmp_path_factory.mktemp("recording")
+    reads = [(window(start, start + length), TELEMETRY, focus) for start, length, focus in asked]
+    live = [recorder.read(*read) for read in reads]
+    recorder.recording(Spec(), None).save(folder)
+    recording = Recording.open(folder)
+    assert all(same(seen, recording.read(*read)) for read, seen in zip(reads, live, strict=True))
+    spans = recording.evidence.spans
+    assert len(spans["span_id"].unique()) == len(spans)
+    sampled = {row["span_id"] for seen in live for row in seen.spans.to_pylist() if not row["found_by"]}
+    assert {row["span_id"] for row in spans.to_pylist() if not row["found_by"]} == sampled
+
+
+def test_a_replay_whose_clock_is_past_the_last_poll_gets_that_poll_alone(tmp_path):
+    recorder = Recorder(Shifting())
+    *_, last = (recorder.read(window(50, end), focus=["a"]) for end in range(55, 95))
+    recorder.recording(Spec(), None).save(tmp_path)
+    assert same(last, Recording.open(tmp_path).read(window(50, 100), focus=["a"]))
+    (tmp_path / "spans.parquet").unlink()
+    without = Recording.open(tmp_path).read(window(50, 100), ["spans"], ["a"])
+    assert (len(without.spans), without.coverage, [gap.unset for gap in without.gaps]) == (0, (), [True])
+
+
 def test_coverage_claims_only_what_was_read(recorder, replay):
     for start, end, focus in ((0, 10, None), (5, 20, None), (40, 50, None), (20, 40, ["a"])):
         recorder.read(window(start, end), focus=focus)
@@ -128,7 +183,7 @@ def test_a_series_keeps_one_grid_at_a_time_and_the_finest(source, recorder, repl
     recorder.read(window(60, 100))
     source.step = 30
     recorder.read(window(0, 100))
-    read = replay().read(window(0, 100), ["metrics"])
+    read = replay().read(window(-10, 100), ["metrics"])
     assert read.metrics["value"].to_pylist() == [10, 40, 65, 70, 80, 90, 100]
     assert {(each.window, each.step) for each in read.coverage} == {(window(0, 60), 30), (window(60, 100), 10)}
 

@@ -141,7 +141,11 @@ class Jaeger2(Traces):
             return 404, "404 page not found"
         names = ("serviceName", "startTimeMin", "startTimeMax", "searchDepth")
         names = names if self.current else ("service_name", "start_time_min", "start_time_max", "num_traces")
-        service, *times, depth = (request.query[f"query.{name}"] for name in names)
+        older = ("service_name", "start_time_min", "start_time_max", "num_traces")  # They remain as aliases.
+        pairs = zip(names, older, strict=True)
+        service, *times, depth = (
+            request.query.get(f"query.{new}") or request.query[f"query.{old}"] for new, old in pairs
+        )
         tags = json.loads(request.query.get("query.attributes", "{}")) if self.current else {}
         names = ("operationName", "durationMin") if self.current else ("operation_name", "duration_min")
         operation, slower = (request.query.get(f"query.{name}") for name in names)
@@ -184,26 +188,48 @@ STRING = r'"(?:[^"\\]|\\.)*"'
 class Loki:
     """The part of Loki's API that Inquest uses. The same tests run against a real Loki where there is one."""
 
-    def __init__(self):
-        self.streams = []
+    def __init__(self, metadata=()):
+        """The labels named in `metadata` are structured metadata: they come with the lines, and cannot select them."""
+        self.streams, self.metadata = [], metadata
+
+    def _indexed(self, labels):
+        return {name: value for name, value in labels.items() if name not in self.metadata}
 
     def write(self, streams):
         self.streams += [(labels, [(round(at * 1e6) * 1000, line) for at, line in lines]) for labels, lines in streams]
 
     def __call__(self, request):
-        selector, _, text = request.query.get("query", "{}").partition(" |= ")
+        selector, pipeline = re.fullmatch(
+            rf'(\{{(?:{STRING}|[^"])*?\}})(.*)', request.query.get("query", "{}")
+        ).groups()
         matchers = re.findall(rf"(\w+)(=~|=)({STRING})", selector)
+
+        def passes(line, labels):
+            for stage, argument in re.findall(rf"(\|=|\|~|line_format) ({STRING})", pipeline):
+                text, fields = json.loads(argument), labels | {"__line__": line}
+                if stage == "line_format":
+                    line = re.sub(r"\{\{\.?(\w+)\}\}", lambda name, fields=fields: fields.get(name[1], ""), text)
+                elif not re.search(text if stage == "|~" else re.escape(text), line):
+                    return False
+            return True
+
         streams = [
             (labels, lines)
             for labels, lines in self.streams
             if all(
-                re.fullmatch(json.loads(value) if op == "=~" else re.escape(json.loads(value)), labels.get(name, ""))
+                re.fullmatch(
+                    json.loads(value) if op == "=~" else re.escape(json.loads(value)),
+                    self._indexed(labels).get(name, ""),
+                )
                 for name, op, value in matchers
             )
         ]
         path = request.path.removeprefix("/loki/api/v1/")
         if path == "labels":
-            return {"status": "success", "data": sorted({name for labels, _ in streams for name in labels})}
+            return {
+                "status": "success",
+                "data": sorted({name for labels, _ in streams for name in self._indexed(labels)}),
+            }
         if path.startswith("label/"):
             values = sorted({labels.get(path.split("/")[1], "") for labels, _ in streams} - {""})
             return {"status": "success", **({"data": values} if values else {})}
@@ -212,9 +238,9 @@ class Loki:
             return 400, "max entries limit per query exceeded"
         entries = [
             (at, line, index)
-            for index, (_, lines) in enumerate(streams)
+            for index, (labels, lines) in enumerate(streams)
             for at, line in lines
-            if start <= at < end and json.loads(text or '""') in line
+            if start <= at < end and passes(line, labels)
         ]
         newest = sorted(entries, reverse=True)[:limit]
         result = [

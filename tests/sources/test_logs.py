@@ -8,6 +8,7 @@ import pytest
 
 from inquest.evidence.tables import Window, iso
 from lab.servers.tools import tool
+from tests.recording.stacktraces import TRACES
 from tests.sources import standins
 from tests.sources.support import bodies, column, covered, deployment, everything, gaps, pod, rows
 
@@ -186,3 +187,94 @@ def test_a_line_of_a_megabyte_is_cut_and_the_cut_is_stated(cluster, connect, kub
     evidence = read(connect(cluster.kubeconfig).source(namespace), end)
     assert column(evidence.logs, "line") == {"x" * 4000, "after"}
     assert "cut to 4000" in gaps(evidence)
+
+
+def found_by(store, query, end):
+    params = {"query": query, "start": int(end - 200) * 10**9, "end": int(end) * 10**9, "limit": 100}
+    _, body = standins.forward(standins.Request("/loki/api/v1/query_range", params, {}), store.url)
+    return sorted(line for each in json.loads(body)["data"]["result"] for _, line in each["values"])
+
+
+WRITTEN = ["[a.b] took 12 ms (db)", "[a.b] took 7 ms (db)", "[axb] took 7 ms (db)", "it's $x password=hunter2 denied"]
+TEMPLATES = {
+    "": WRITTEN,
+    "<*>": WRITTEN,
+    "took 7": WRITTEN[1:3],
+    "[a.b] took <*> ms (db)": WRITTEN[:2],
+    "<*> ms (db)\n  at a frame": WRITTEN[:3],
+    "it's $x password=[redacted] denied": WRITTEN[3:],
+}
+
+
+def test_a_cited_template_finds_its_lines_in_loki(store, connect, name, end):
+    store.write([(labels(name, "cart"), [(end - 50 + index, line) for index, line in enumerate(WRITTEN)])])
+    source = connect(loki={"url": store.url}).source(name)
+    assert column(read(source, end).logs, "line") == {line.replace("hunter2", "[redacted]") for line in WRITTEN}
+    for template, lines in TEMPLATES.items():
+        assert found_by(store, source.cite("logs", "cart", template, Window(end - 200, end)).query, end) == sorted(
+            lines
+        )
+
+
+def test_a_cited_template_finds_its_lines_in_every_run(cluster, connect, kubelet, namespace, end):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 40)}}, crashed(end - 50))
+    kubelet["cart-0", True] = [(end - 60, WRITTEN[0])]
+    kubelet["cart-0", False] = [(end - 30, line) for line in WRITTEN[1:]]
+    source = connect(cluster.kubeconfig).source(namespace)
+    assert column(read(source, end).logs, "line") == {line.replace("hunter2", "[redacted]") for line in WRITTEN}
+    for template, lines in TEMPLATES.items():
+        command = source.cite("logs", "cart", template, Window(end - 200, end)).query
+        assert sorted(pasted(cluster, command)) == sorted(lines)
+
+
+def test_a_trace_is_one_record_though_loki_parts_its_lines_by_level(connect, serve, name, end):
+    store, (text, exception, level) = standins.Loki(["detected_level"]), TRACES["Python, chained"]
+    for index, line in enumerate(text.split("\n")):
+        detected, at = "error" if "ERROR" in line else "unknown", end - 50 + index / 1000
+        store.write([(labels(name, "cart", container="app", detected_level=detected), [(at, line)])])
+        store.write([(labels(name, "cart", container="proxy"), [(at + 0.0005, "2027-01-01 tick")])])
+    evidence = read(connect(loki={"url": serve(store).url}).source(name), end)
+    assert [(row["line"], row["exception"]) for row in rows(evidence.logs, level=level)] == [(text, exception)]
+
+
+def test_otlp_records_keep_their_structured_metadata_whatever_the_workload(connect, serve, name, end):
+    text, root, _ = TRACES["Node"]
+    thrown = {"exception_type": "TypeError", "exception_message": "fetch failed", "severity_number": "17"}
+    store = standins.Loki([*thrown, "exception_stacktrace", "severity_text", "pod"])
+    ours = {"k8s_namespace_name": name}
+    web = ours | {"k8s_deployment_name": "web", "service_name": "web", "pod": "web-x2x4z"}
+    db = ours | {"k8s_statefulset_name": "db", "service_name": "db", "pod": "db-0", "severity_text": "WARN"}
+    written = [(web | thrown | {"exception_stacktrace": text}, "no price"), (web | thrown, "no stock"), (db, "slow")]
+    store.write([(own, [(end - 50 + 5 * index, body)]) for index, (own, body) in enumerate(written)])
+    store.url = serve(store).url
+    source = connect(loki={"url": store.url}).source(name)
+    assert [(row["pod"], row["level"], row["exception"], row["line"]) for row in rows(read(source, end).logs)] == [
+        ("web-x2x4z", "error", root, f"no price\n{text}"),
+        ("web-x2x4z", "error", "TypeError: fetch failed", "no stock\nTypeError: fetch failed"),
+        ("db-0", "warning", None, "slow"),
+    ]
+    assert found_by(store, source.cite("logs", "web", root, Window(end - 200, end)).query, end) == ["no price"]
+
+
+def test_a_loud_run_that_crashed_after_the_snapshot_gives_its_last_lines(cluster, connect, kubelet, namespace, end):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 150)}})
+    source = connect(cluster.kubeconfig).source(namespace)
+    source.state()
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 40)}}, crashed(end - 50))
+    text, exception, _ = TRACES["Go"]
+    noise = [(end - 150 + index / 100, f"{index:0200}") for index in range(9990)]
+    kubelet["cart-0", True] = [*noise, *((end - 50, line) for line in text.split("\n"))]
+    evidence = read(source, end)
+    assert (column(evidence.logs, "exception"), covered(evidence)) == ({None, exception}, {"cart": True})
+    assert len(column(evidence.logs, "line")) == len(evidence.logs)
+
+
+def test_a_finished_pod_is_read_and_older_ones_do_not_crowd_it_out(cluster, connect, kubelet, namespace, end):
+    for index, at in enumerate([*(end - 9000 + 600 * n for n in range(9)), end - 50]):
+        done = {"terminated": crashed(at)["terminated"] | {"exitCode": 0}}
+        status = {"name": "app", "image": "app:1", "imageID": "", "ready": False, "restartCount": 0, "state": done}
+        status = {"phase": "Succeeded", "containerStatuses": [status]}
+        cluster.apply(pod(f"backfill-{index}", "backfill", namespace, status=status), namespace=namespace)
+        kubelet[f"backfill-{index}", False] = [(at - 1, f"run {index}")]
+    evidence = read(connect(cluster.kubeconfig).source(namespace), end)
+    assert (column(evidence.logs, "line"), covered(evidence)) == ({"run 9"}, {"backfill": False})

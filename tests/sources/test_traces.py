@@ -5,6 +5,8 @@ import httpx
 import pytest
 
 from inquest.evidence.tables import Window
+from inquest.sources import otlp
+from lab.servers import Jaeger2
 from lab.servers.process import wait_for
 from tests.sources import standins
 from tests.sources.support import column, covered, deployment, everything, gaps, pod, rows, service, span
@@ -33,10 +35,13 @@ def real(jaeger, connect):
     return Store(jaeger, jaeger.url, "jaeger", connect)
 
 
-@pytest.fixture(params=["Jaeger", "Jaeger 2.18 stand-in", "Jaeger 2.19 stand-in", "Tempo stand-in"])
+@pytest.fixture(params=["Jaeger", "Jaeger 2.12", "Jaeger 2.18 stand-in", "Jaeger 2.19 stand-in", "Tempo stand-in"])
 def store(request, serve, connect):
     if request.param == "Jaeger":
         return request.getfixturevalue("real")
+    if request.param == "Jaeger 2.12":
+        server = request.getfixturevalue("jaeger2")
+        return Store(server, server.url, "jaeger", connect)
     tempo = "Tempo" in request.param
     server = standins.Tempo() if tempo else standins.Jaeger2(current="2.19" in request.param)
     return Store(server, serve(server).url, "tempo" if tempo else "jaeger", connect)
@@ -103,7 +108,7 @@ def test_a_loud_namesake_neither_hides_a_service_nor_makes_it_look_silent(reques
     source = store.connect(traces=4).source(name)
     for _ in range(2):
         evidence = read(source, end, "twin")
-        if "2.18" in request.node.name:  # It cannot search by attribute.
+        if "2.18" in request.node.name or "2.12" in request.node.name:  # They cannot search by attribute.
             assert all(each.sampled for each in evidence.coverage)
         else:
             assert (len(evidence.spans), covered(evidence)) == (1, {"twin": False})
@@ -218,3 +223,51 @@ def test_probes_and_streams_are_left_out_and_orphans_are_kept(store, name, end):
     store.write([probe, span("web", name, end - 50, probe, kind="CLIENT"), stream, orphan])
     evidence = read(store.connect().source(name), end, "web")
     assert (column(evidence.spans, "span_id"), covered(evidence)) == ({orphan["id"]}, {"web": False})
+
+
+def test_istios_proxies_are_placed_by_their_own_tags(store, name, end):
+    tags = {"istio.namespace": name, "node_id": f"sidecar~10.1.0.7~cart-0.{name}~{name}.svc.cluster.local"}
+    tags |= {"istio.canonical_revision": "v2", "http.status_code": "200", "grpc.status_code": "14"}
+    theirs = span(f"cart.{name}-other", None, end - 40, tags={"istio.namespace": f"{name}-other"})
+    store.write([span(f"cart.{name}", None, end - 50, tags=tags), theirs])
+    backends = store.connect()
+    for backends.traces.namesakes.exist in (False, True):
+        (row,) = rows(read(backends.source(name), end, "cart").spans)
+        found = tuple(row[each] for each in ("service", "pod", "version", "code", "error"))
+        assert found == ("cart", "cart-0", "v2", "UNAVAILABLE", True)
+
+
+def test_a_cited_search_finds_the_traces_that_were_read(store, name, end):
+    cart = f"cart-{name}"
+    store.write([*call(name, end - 300, cart), *call(name, end - 90, cart), *call(name, end - 50, cart)])
+    source, window = store.connect().source(name), Window(end - 200, end)
+    seen = column(read(source, end, cart).spans, "trace_id")
+    assert len(seen) == 2
+    for table in ("spans", "calls"):
+        query = source.cite(table, cart, "", window).query
+        if store.section == "tempo":
+            params = {"q": query, "start": int(window.start), "end": int(window.end), "limit": 20}
+            traces = httpx.get(f"{store.url}/api/search", params=params, trust_env=False).json()["traces"]
+            assert {each["traceID"].rjust(32, "0") for each in traces} == seen
+        else:
+            body = httpx.get(shlex.split(query)[1], trust_env=False).content
+            assert {each.trace for each in otlp.parse(body)} == seen
+
+
+def test_tempo_is_told_when_a_trace_happened(connect, serve, name, end):
+    store = standins.Tempo()
+    store.write(call(name, end - 50))
+    server = serve(store)
+    assert len(read(connect(tempo={"url": server.url}).source(name), end, "web").spans) == 3
+    (fetch,) = [each.query for each in server.requests if each.path.startswith("/api/traces/")]
+    assert end - 7200 < int(fetch["start"]) < end - 50 < int(fetch["end"]) < end + 7200
+
+
+@pytest.mark.usefixtures("jaeger2")
+def test_jaeger_under_a_base_path_is_read_or_the_gap_says_how(connect, name, end):
+    with Jaeger2(base_path="/jaeger/ui") as server:
+        store = Store(server, server.url, "jaeger", connect)
+        store.write(call(name, end - 50))
+        assert len(read(store.connect().source(name), end, "web").spans) == 3
+        blind = read(connect(jaeger={"url": server.url.removesuffix("/jaeger/ui")}).source(name), end, "web")
+    assert (blind.coverage, "jaeger.url" in gaps(blind), "base path" in gaps(blind)) == ((), True, True)

@@ -26,6 +26,10 @@ FORMAT = 1
 MANIFEST = "recording.json"
 FILES: dict[str, Table] = {name: name for name in TABLES} | {"history": "metrics", "queries": "metrics"}
 """Each Parquet file's name, and the table whose columns it has."""
+VARIANTS: dict[Table, str] = {"metrics": "metrics-variants", "spans": "spans-variants"}
+FILES |= {name: table for table, name in VARIANTS.items()}
+READS = "reads"
+"""The file with the places of each read's rows. See `journal`."""
 
 MAX_MANIFEST = 4 << 20
 MAX_ROWS = 20_000_000  # A file's. Twenty times a very large incident.
@@ -58,6 +62,17 @@ class Seen(Model):
     gaps: list[DatedGap | Gap] = Field([])
 
 
+class LoggedRead(Seen):
+    """One table's part of one read of the live run."""
+
+    table: Table
+    window: Window
+    focus: list[str] | None = None
+    rows: int = Field(ge=0)
+    among: int
+    """How many rows the table and its variants had."""
+
+
 class Manifest(Seen):
     """The content of `recording.json`."""
 
@@ -71,6 +86,7 @@ class Manifest(Seen):
     """For `history.parquet`, the coarse scan for slow ramps."""
     queries: dict[str, Seen] = Field({})
     """For `queries.parquet`, by the PromQL that an investigator asked for, which is its rows' `metric`."""
+    reads: list[LoggedRead] = Field([], max_length=1000)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -93,6 +109,17 @@ def read(folder: Path) -> tuple[Manifest, dict[str, pa.Table]]:
     return manifest, {
         name: _table(folder / f"{name}.parquet", table) for name, table in FILES.items() if f"{name}.parquet" in present
     }
+
+
+def read_places(folder: Path) -> dict[str, pa.Table]:
+    """`reads.parquet` by its name, if it is there."""
+    with _blaming(path := folder / f"{READS}.parquet", "not a readable Parquet file: "):
+        if not path.is_file():
+            return {}
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            if file.metadata.num_rows > MAX_ROWS or file.schema_arrow != pa.schema({"row": pa.int32()}):
+                raise RecordingError(f"{path}: should have one column, row, of at most {MAX_ROWS:,} 32-bit integers")
+            return {READS: file.read(use_threads=False)}
 
 
 def prepare(folder: Path) -> None:

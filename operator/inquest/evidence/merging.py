@@ -11,8 +11,10 @@ from inquest.evidence.folder import DatedGap, Seen
 from inquest.evidence.tables import SCHEMAS, Coverage, Evidence, Gap, Table, Window
 
 # The nth copy of a row in one read is the nth copy in another: a line that was logged twice at once stays twice.
+# A span that one read searched for and another had in its sample belongs to the sample.
 _EVENTS = """
-    select min(place) from (select *, row_number() over (partition by read, {key} order by place) as nth from rows)
+    select arg_min(place, (searched, place))
+    from (select *, row_number() over (partition by read, {key} order by place) as nth from rows)
     group by {key}, nth order by min(time), min(place)
 """
 # Two reads of a series may sample it at different times. Mixed, they would pass for twice the data.
@@ -23,7 +25,7 @@ _SAMPLES = """
     on extents.series = named.series and extents.read < named.read and time between first and last
     order by series, time
 """
-_KEYS: dict[Table, str] = {
+KEYS: dict[Table, str] = {
     "metrics": "metric, service, pod, node, namespace, labels, peer, route",
     "spans": "trace_id, span_id, kind, time",
     "logs": "time, service, pod, line",
@@ -72,9 +74,11 @@ def _rows(table: Table, reads: Sequence[Read]) -> pa.Table:
     numbered = rows.append_column("place", pa.array(np.arange(len(rows)))).append_column(
         "read", pa.array(np.repeat(np.arange(len(reads)), [len(read.rows) for read in reads]))
     )
+    searched = rows["found_by"].is_valid() if table == "spans" else pa.repeat(False, len(rows))
+    numbered = numbered.append_column("searched", searched)
     with duckdb.connect(config={"temp_directory": ""}) as database:
         database.register("rows", numbered)
-        query = (_SAMPLES if table == "metrics" else _EVENTS).format(key=_KEYS[table])
+        query = (_SAMPLES if table == "metrics" else _EVENTS).format(key=KEYS[table])
         return rows.take(database.sql(query).to_arrow_table().column(0))
 
 

@@ -1,7 +1,8 @@
 """Recordings: an incident kept as it was read, and served again as a source.
 
 A replay must know what the live run knew, and no more. So the coarse history and an investigator's own queries are
-kept apart from the metrics, and a gap comes back only for the time in which it was met.
+kept apart from the metrics, a gap comes back only for the time in which it was met, and a read that the live run made
+gets the rows that it got then.
 """
 
 from collections import defaultdict
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.evidence import folder as disk
+from inquest.evidence import journal
 from inquest.evidence.citing import query_command
 from inquest.evidence.folder import DatedGap, Manifest, Seen
 from inquest.evidence.merging import Read, merged
@@ -36,11 +38,12 @@ class Recording:
     def __init__(
         self, manifest: Manifest, evidence: Evidence, folder: Path = Path(), asides: Mapping[str, pa.Table] = {}
     ) -> None:
-        """`asides` holds the rows of `history` and `queries`."""
+        """`asides` holds the rows of `history` and `queries`, and the journal's files."""
         coverage = manifest.coverage if manifest.coverage is not None else evidence.coverage or _own_coverage(evidence)
         self.manifest, self.folder, self.namespace, self._asides = manifest, folder, manifest.namespace, asides
         self._gaps = list(dict.fromkeys((*manifest.gaps, *evidence.gaps)))
         self.evidence = replace(evidence, coverage=tuple(coverage), gaps=_met(self._gaps))
+        self._journal = journal.Journal(manifest.reads, self.evidence, asides)
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
@@ -49,7 +52,9 @@ class Recording:
         if "objects" in tables:
             times = tables["objects"]["time"].fill_null(pa.scalar(manifest.end, TIME))
             tables["objects"] = tables["objects"].set_column(0, "time", times)
-        asides = {name: redact_evidence(Evidence(tables.pop(name))).metrics for name in tables.keys() - set(TABLES)}
+        asides = disk.read_places(folder)
+        for name in tables.keys() - set(TABLES):
+            asides[name] = redact_evidence(Evidence(**{disk.FILES[name]: tables.pop(name)})).table(disk.FILES[name])
         explained = {"calls", *tables, *(gap.table for gap in manifest.gaps)}
         absent = [Gap(name, f"The recording has no {name}.", unset=True) for name in TABLES if name not in explained]
         symptom = manifest.spec.symptom and redact(manifest.spec.symptom)
@@ -62,6 +67,9 @@ class Recording:
             }
         )
         evidence = redact_evidence(Evidence(**tables, gaps=tuple(absent)))
+        recording = cls(manifest, evidence, folder, asides)
+        if recording._journal.has("logs"):  # These are the rows that the live run saw.
+            return recording
         return cls(manifest, replace(evidence, logs=records(evidence.logs)), folder, asides)
 
     def save(self, folder: Path) -> None:
@@ -77,7 +85,9 @@ class Recording:
     def read(
         self, window: Window, tables: Collection[Table] = TELEMETRY, focus: Collection[str] | None = None
     ) -> Evidence:
-        return self._only({*tables, "calls"}, window).during(window, undated=True)
+        repeated = {name: seen for name in dict.fromkeys(tables) if (seen := self._journal.read(name, window, focus))}
+        rest = self._only({*tables, "calls"} - repeated.keys(), window).during(window, undated=True)
+        return sum(repeated.values(), rest)
 
     def history(self, window: Window) -> Evidence:
         if self.manifest.history and "history" in self._asides:
@@ -119,6 +129,7 @@ class Recorder:
     def __init__(self, source: Source) -> None:
         self._source, self.namespace, self.live = source, source.namespace, source.live
         self._began = self._clock = source.now()
+        self._asked_at: float | None = None
         self._reads: list[Read] = []
         self._history: list[Read] = []
         self._queries: dict[str, list[Read]] = defaultdict(list)
@@ -126,6 +137,7 @@ class Recorder:
 
     def now(self) -> float:
         self._clock = self._source.now()
+        self._asked_at = self._asked_at or self._clock
         return self._clock
 
     def read(
@@ -133,8 +145,7 @@ class Recorder:
     ) -> Evidence:
         evidence = self._source.read(window, tables, focus)
         for table in {*tables, "calls"} - {"objects"}:
-            narrowed = frozenset(focus) if focus is not None and table in ("spans", "logs") else None
-            self._reads.append(Read.of(evidence, table, window, narrowed))
+            self._reads.append(Read.of(evidence, table, window, journal.focus_of(table, focus)))
         return evidence
 
     def history(self, window: Window) -> Evidence:
@@ -169,7 +180,10 @@ class Recorder:
         asides = {"history": history[0]} if history else {}
         if queries:
             asides["queries"] = pa.concat_tables([rows for rows, _ in queries.values()])
-        started_at = spec.started_at or _time(self._began)
+        # A folder's reader puts rows in time order, and the journal knows them by their places.
+        evidence = Evidence(**{n: rows.sort_by("time") if n in TELEMETRY else rows for n, (rows, _) in tables.items()})
+        entries, files = journal.written(self._reads, evidence)
+        started_at = spec.started_at or _time(self._asked_at or self._began)
         manifest = Manifest(
             format=1,
             namespace=self.namespace,
@@ -181,8 +195,9 @@ class Recorder:
             gaps=[gap for _, seen in tables.values() for gap in seen.gaps],
             history=history[1] if history else None,
             queries={promql: seen for promql, (_, seen) in queries.items()},
+            reads=entries,
         )
-        return Recording(manifest, Evidence(**{name: rows for name, (rows, _) in tables.items()}), asides=asides)
+        return Recording(manifest, evidence, asides=asides | files)
 
 
 def _own_coverage(evidence: Evidence) -> list[Coverage]:

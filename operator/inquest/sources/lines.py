@@ -72,9 +72,9 @@ def logs(streams: Iterable[Stream]) -> Evidence:
     }
     keys = [f"{stream.service} {stream.pod} {stream.container}" for stream in streams]
     writers = pa.array(keys).dictionary_encode().indices.to_numpy()[owner]
-    lines = pa.array([line for stream in streams for line in stream.lines], pa.string()).take(order)
+    lines = pa.array([line for stream in streams for line in stream.lines], pa.string())
     # Redaction sees past the cut, so that a secret which straddles it is still known by its end.
-    lines = pc.utf8_rtrim(redact_column(pc.utf8_slice_codeunits(lines, 0, MAX_TRACE_LINE)), "\r\n")
+    lines = pc.utf8_rtrim(redact_column(pc.utf8_slice_codeunits(lines, 0, MAX_TRACE_LINE)), "\r\n").take(order)
     written = pc.struct_field(pc.extract_regex(lines, _TRACE), "id")
     columns["trace_id"] = pc.utf8_lpad(pc.utf8_lower(pc.coalesce(columns["trace_id"], written)), 32, "0")
     columns["exception"] = redact_column(columns["exception"])
