@@ -8,7 +8,9 @@
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways, grpcroutes, httproutes], verbs: [list]}
 - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [list]}
 {{- end }}
 
@@ -23,6 +25,7 @@
 {{- define "inquest.rules.cluster" }}
 - {apiGroups: [""], resources: [nodes, persistentvolumes], verbs: [list]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 {{- end }}
 

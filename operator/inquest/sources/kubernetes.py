@@ -58,6 +58,8 @@ class Kubernetes:
                         problem = f"Only the first {sum(map(len, pages))} {where} were read (kubernetes.max_objects)."
                         break
         except SourceError as error:
+            if kind.add_on and isinstance(error, Refusal) and error.status == 404:
+                return Listing(NOTHING)
             problem = explain(error, "list", where)
             if read := sum(map(len, pages)):
                 problem = f"The list of {where} is incomplete: it broke after {read}. {problem}"

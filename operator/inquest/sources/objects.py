@@ -18,8 +18,16 @@ def _pick(item: Mapping[str, Any] | None, *fields: str) -> Object:
 def own(item: Object) -> Object:
     metadata = item["metadata"]
     if edits := metadata.get("managedFields"):
-        metadata["managedFields"] = [_pick(edit, "manager", "operation", "time", "subresource") for edit in edits]
+        metadata["managedFields"] = [_write(edit) for edit in edits]
     return item
+
+
+def _write(edit: Object) -> Object:
+    """Who wrote when, and which fields of the spec. What lies inside those fields is most of an object's bulk."""
+    kept = _pick(edit, "manager", "operation", "time", "subresource")
+    if fields := edit.get("fieldsV1"):
+        kept["fieldsV1"] = {"f:spec": {name: {} for name in fields.get("f:spec") or ()}}
+    return kept
 
 
 def _node(item: Object) -> Object:
@@ -60,6 +68,8 @@ class Kind(NamedTuple):
     selector: tuple[tuple[str, str], ...] = ()
     gap: str | None = None
     """What a gap calls it, if it is only a part of its kind."""
+    add_on: bool = False
+    """A cluster may lack the kind, and then has no such objects."""
 
     @property
     def resource(self) -> str:
@@ -93,6 +103,10 @@ NAMESPACED = (
     Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),
     Kind("ResourceQuota", "v1", "resourcequotas"),
     Kind("LimitRange", "v1", "limitranges"),
+    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
+    Kind("Gateway", "gateway.networking.k8s.io/v1", "gateways", add_on=True),
+    Kind("HTTPRoute", "gateway.networking.k8s.io/v1", "httproutes", add_on=True),
+    Kind("GRPCRoute", "gateway.networking.k8s.io/v1", "grpcroutes", add_on=True),
 )
 _CONTROL_PLANE = (
     "component in (kube-scheduler,kube-controller-manager,kube-apiserver,etcd)",
@@ -121,3 +135,4 @@ SHARED = (
 NAMESPACE = Kind("Namespace", "v1", "namespaces", own, "")
 VOLUME = Kind("PersistentVolume", "v1", "persistentvolumes", own, "")
 STORAGE_CLASS = Kind("StorageClass", "storage.k8s.io/v1", "storageclasses", own, "")
+INGRESS_CLASS = Kind("IngressClass", "networking.k8s.io/v1", "ingressclasses", own, "")

@@ -13,17 +13,15 @@ import pyarrow.compute as pc
 
 from inquest.errors import SourceError
 from inquest.evidence.names import WORKLOADS, Names
-from inquest.evidence.redaction import ObjectRedactor, redact
+from inquest.evidence.redaction import ObjectRedactor
 from inquest.evidence.tables import TIME, Coverage, Evidence, Gap, Window
 from inquest.sources import objects
 from inquest.sources.cache import Cache
+from inquest.sources.excerpts import state_of, statuses, with_log_excerpts
 from inquest.sources.kubernetes import NOTHING, Kubernetes, Listing
 from inquest.sources.objects import Kind, Object
 from inquest.sources.scope import Container, Scope
 
-LAST_LINES = 40  # Enough for a stack trace.
-LAST_BYTES = 4096  # As much as Kubernetes itself keeps in a termination message.
-MAX_CRASHES = 12  # Containers whose last lines are fetched, two to a service: replicas crash alike.
 SHARED_ROWS_A_SECOND = 200  # Runs share a list of nodes for a time that grows with it: 5 s for a thousand.
 
 
@@ -54,13 +52,15 @@ class Snapshots:
         table, gaps = self._read(reads)
         if not len(table) and len({gap.message for gap in gaps}) == 1:
             gaps = [replace(gaps[0], kind=None)]
+        needed = [objects.INGRESS_CLASS] if len(_select(table, "Ingress")) else []
         if len(_select(table, "PersistentVolumeClaim")):
-            storage = objects.VOLUME._replace(trim=partial(objects.volume, namespaces)), objects.STORAGE_CLASS
-            more, more_gaps = self._read([(kind, partial(kubernetes.list, kind, "", redactor)) for kind in storage])
+            needed += [objects.VOLUME._replace(trim=partial(objects.volume, namespaces)), objects.STORAGE_CLASS]
+        if needed:
+            more, more_gaps = self._read([(kind, partial(kubernetes.list, kind, "", redactor)) for kind in needed])
             table, gaps = pa.concat_tables([table, more]), gaps + more_gaps
 
         scopes = [self._scope(table, name, linked=name != namespaces[0]) for name in namespaces]
-        table = self._with_last_lines(table, scopes)
+        table = with_log_excerpts(kubernetes, table, scopes)
         table = table.set_column(0, "time", pa.repeat(pa.scalar(round(taken * 1e6), TIME), len(table)))
         coverage = (Coverage("objects", "Kubernetes", Window(taken - 1e-3, taken)),) if len(table) else ()
         return Snapshot(Evidence(objects=table, coverage=coverage, gaps=tuple(dict.fromkeys(gaps))), scopes)
@@ -84,40 +84,6 @@ class Snapshots:
 
         return Scope(Names(namespace, items(), self._aliases), linked, containers)
 
-    def _with_last_lines(self, table: pa.Table, scopes: Sequence[Scope]) -> pa.Table:
-        """Gives crashed containers their last lines as a termination message, as `FallbackToLogsOnError` would."""
-        crashes: list[tuple[int, Object, Object, Object]] = []
-        services: list[str] = []
-        for scope in scopes:
-            ailing = pa.array([container.pod for container in scope.containers if not container.healthy], pa.string())
-            here = pc.and_(pc.equal(table["kind"], "Pod"), pc.equal(table["namespace"], scope.namespace))
-            rows = pc.indices_nonzero(pc.and_(here, pc.is_in(table["name"], ailing)).combine_chunks())
-            for row in rows.to_pylist():
-                pod = orjson.loads(table["body"][row].as_py())
-                service = scope.qualify(scope.names.pod(pod["metadata"]["name"]))
-                for status in _statuses(pod):
-                    end = _state(status, "state", "terminated") or _state(status, "lastState", "terminated")
-                    room = len(crashes) < MAX_CRASHES and services.count(service) < 2
-                    if room and end.get("exitCode") and not end.get("message"):
-                        crashes.append((row, pod, status, end))
-                        services.append(service)
-
-        def fetch(crash: tuple[int, Object, Object, Object]) -> None:
-            _, pod, status, end = crash
-            previous = not _state(status, "state", "terminated")
-            params = {"container": status["name"], "previous": previous, "tailLines": LAST_LINES, "limitBytes": 1 << 21}
-            text = self.kubernetes.log(pod["metadata"]["namespace"], pod["metadata"]["name"], params)
-            if text and not text.startswith(b"unable to retrieve container logs"):
-                end["message"] = redact(text.decode(errors="replace"))[-LAST_BYTES:]
-
-        self.kubernetes.kubelets.each(fetch, crashes)
-        changed = {row: orjson.dumps(pod) for row, pod, _, end in crashes if end.get("message")}
-        if not changed:
-            return table
-        mask = pa.array([row in changed for row in range(len(table))])
-        bodies = pa.array([changed[row] for row in sorted(changed)], pa.string())
-        return table.set_column(4, "body", pc.replace_with_mask(table["body"].combine_chunks(), mask, bodies))
-
 
 def _select(table: pa.Table, *kinds: str) -> pa.Table:
     return table.filter(pc.is_in(table["kind"], pa.array(kinds)))
@@ -127,22 +93,13 @@ def _parsed(table: pa.Table) -> Iterator[Object]:
     return (orjson.loads(body.as_py()) for body in table["body"])
 
 
-def _statuses(pod: Object) -> list[Object]:
-    status = pod.get("status") or {}
-    return [*(status.get("initContainerStatuses") or []), *(status.get("containerStatuses") or [])]
-
-
-def _state(status: Object, which: str, name: str) -> Object:
-    return (status.get(which) or {}).get(name) or {}
-
-
 def containers_of(pod: Object) -> Iterator[Container]:
     def when(state: Object, field: str) -> float:
         return datetime.fromisoformat(state[field]).timestamp() if state.get(field) else 0.0
 
-    for status in _statuses(pod):
-        running, ended = _state(status, "state", "running"), _state(status, "state", "terminated")
-        previous = _state(status, "lastState", "terminated")
+    for status in statuses(pod):
+        running, ended = state_of(status, "state", "running"), state_of(status, "state", "terminated")
+        previous = state_of(status, "lastState", "terminated")
         finished_init = ended.get("exitCode") == 0 and status in (pod["status"].get("initContainerStatuses") or [])
         if (running or ended or previous) and not finished_init:
             # A waiting container's log is already that of its last run.
