@@ -26,6 +26,8 @@ class Case(BaseModel):
     """Of the file, and of the namespace."""
     answer: str
     """What a person would conclude."""
+    report: str | None = None
+    """The public report that it was rebuilt from."""
     symptom: str
     service: str | None = None
     alert: dict[str, str] | None = None

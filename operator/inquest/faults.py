@@ -46,6 +46,7 @@ class Fault(StrEnum):
     QUOTA_EXCEEDED = "QuotaExceeded", "admission", "A quota on another resource refuses new objects."
     ADMISSION_DENIED = "AdmissionDenied", "admission", "A webhook, a LimitRange or Pod Security refuses the pods."
     MISSING_SERVICE_ACCOUNT = "MissingServiceAccount", "configuration", "The pods' ServiceAccount does not exist."
+    ACCESS_FORBIDDEN = "AccessForbidden", "configuration", "RBAC refuses the workload's calls to the Kubernetes API."
     MISSING_SECRET = "MissingSecret", "configuration", "A Secret that the pods need, or a key of it, does not exist."
     MISSING_CONFIG_MAP = "MissingConfigMap", "configuration", "A ConfigMap that the pods need, or a key, is missing."
 
@@ -56,6 +57,7 @@ class Fault(StrEnum):
     POD_AFFINITY_CONFLICT = "PodAffinityConflict", "scheduling", "Pod affinity, anti-affinity or spread leaves no node."
     UNTOLERATED_TAINT = "UntoleratedTaint", "scheduling", "The nodes that would fit have a taint that is not tolerated."
     NODE_CORDONED = "NodeCordoned", "scheduling", "The nodes that would fit are cordoned."
+    PREEMPTED = "Preempted", "scheduling", "Pods of a higher priority took the place of the workload's pods."
     UNSCHEDULABLE = "Unschedulable", "scheduling", "The pods cannot be scheduled, for another reason."
 
     STORAGE_CLASS_MISMATCH = "StorageClassMismatch", "storage", "The claim's storage class has no volume to offer."
@@ -100,11 +102,23 @@ class Fault(StrEnum):
         "The container's user may not use a file or volume that it needs.",
     )
     CONTAINER_CANNOT_START = "ContainerCannotStart", "crashes", "The runtime cannot create or start the container."
-    JOB_FAILED = "JobFailed", "crashes", "A Job has used up its retries or its time."
     EVICTED = "Evicted", "memory", "The kubelet evicts the pods for what they use."
     AUTOSCALER_AT_LIMIT = "AutoscalerAtLimit", "traffic", "The autoscaler wants more replicas than it may have."
     AUTOSCALER_FAILING = "AutoscalerFailing", "traffic", "The autoscaler cannot read its metrics or its target."
 
+    JOB_FAILED = "JobFailed", "jobs", "A Job's pods fail, or it has used up its time."
+    JOB_STUCK = "JobStuck", "jobs", "A Job's run does not end."
+    JOB_NOT_STARTED = "JobNotStarted", "jobs", "A Job or CronJob is suspended, or misses its runs."
+
+    INIT_CONTAINER_STUCK = "InitContainerStuck", "waiting", "An init container does not end, so the pod never starts."
+    POD_NOT_READY = "PodNotReady", "waiting", "A pod stays unready, for a reason that has no other name."
+    REPLICAS_MISSING = "ReplicasMissing", "waiting", "A workload has fewer pods than it wants."
+    ROLLOUT_STUCK = "RolloutStuck", "waiting", "A rollout cannot go on, though its pods are well."
+    DELETION_STUCK = "DeletionStuck", "waiting", "An object stays terminating, most often for a finalizer."
+    EVICTION_BLOCKED = "EvictionBlocked", "waiting", "A PodDisruptionBudget allows no eviction, so drains hang."
+
+    SELECTOR_TOO_WIDE = "SelectorTooWide", "routing", "The Service also selects pods that do not serve its port."
+    LISTENS_ON_LOOPBACK = "ListensOnLoopback", "routing", "The server listens only on its pod's loopback address."
     SELECTOR_MATCHES_NO_PODS = "SelectorMatchesNoPods", "routing", "The Service's selector matches no pod."
     WRONG_TARGET_PORT = "WrongTargetPort", "routing", "The Service forwards to a port that its pods do not serve."
     WRONG_PROTOCOL = "WrongProtocol", "routing", "The Service's port has another protocol than its pods'."

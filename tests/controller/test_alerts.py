@@ -12,6 +12,7 @@ from inquest.controller.api import ApiError
 from inquest.controller.intake import Intake
 from inquest.controller.stored import Stored
 from inquest.resource.investigation import FIRST_ALERTS, MAX_FINGERPRINTS, MAX_RULES
+from inquest.resource.spec import Spec
 from inquest.settings import Settings
 from tests.controller.support import NOW, alert
 
@@ -31,9 +32,9 @@ NODE_EXPORTER = {"job": "node-exporter", "namespace": "monitoring", "pod": "kps-
         ({"namespace": "shop", "pod": "product-catalog-0", **KSM}, "shop", "product-catalog"),
         ({"namespace": "shop", "pod": "log-agent-x2k4p", **KSM}, "shop", "log-agent"),
         ({"namespace": "shop", "pod": "image-proxy", "node": "n1", "job": "kubelet"}, "shop", "image-proxy"),
-        ({"namespace": "shop", "resourcequota": "compute", **KSM_POD}, "shop", ""),
+        ({"namespace": "shop", "resourcequota": "compute", **KSM_POD}, "shop", "compute"),
         ({"namespace": "shop", "service": "kube-state-metrics", "pod": "kube-state-metrics-0"}, "shop", ""),
-        ({"namespace": "shop", "persistentvolumeclaim": "data", "node": "n1", "job": "kubelet"}, "shop", ""),
+        ({"namespace": "shop", "persistentvolumeclaim": "data", "node": "n1", "job": "kubelet"}, "shop", "data"),
         ({"namespace": "monitoring", "exported_namespace": "shop", "exported_pod": "ad-0", **KSM_POD}, "shop", "ad"),
         (
             {"namespace": "ingress", "service": "nginx", "exported_namespace": "shop", "exported_service": "web"},
@@ -49,6 +50,18 @@ NODE_EXPORTER = {"job": "node-exporter", "namespace": "monitoring", "pod": "kps-
         ({"instance": "10.0.0.7:9100", **NODE_EXPORTER}, None, "10.0.0.7"),
         ({"namespace": "shop", "job": "cart", "node": "n1"}, "shop", "cart"),
         ({"namespace": "shop", "job": "otel-collector", "service": "cart"}, "shop", "cart"),
+        ({"job": "shop/cart"}, "shop", "cart"),
+        ({"service_namespace": "shop", "service_name": "cart"}, "shop", "cart"),
+        ({"namespace": "otel", "job": "otel-collector", "exported_job": "shop/cart"}, "shop", "cart"),
+        ({"namespace": "shop", "service_namespace": "retail", "service_name": "cart"}, "shop", "cart"),
+        (
+            {"namespace": "web", "destination_service_namespace": "shop", "destination_service_name": "ad"}
+            | {"destination_workload": "unknown", "destination_workload_namespace": "unknown"},
+            "shop",
+            "ad",
+        ),
+        ({"namespace": "shop", "job_name": "backup-29340120", **KSM_POD}, "shop", "backup"),
+        ({"alertname": "KubePodCrashLooping", "namespace": "mon", **KSM_POD}, "mon", "kps-kube-state-metrics"),
         ({"node": "n1"}, None, "n1"),
         ({"service": "cart"}, None, "cart"),
     ],
@@ -56,6 +69,21 @@ NODE_EXPORTER = {"job": "node-exporter", "namespace": "monitoring", "pod": "kps-
 def test_the_target(labels, namespace, about):
     target = Alert(labels=labels).target
     assert (target.namespace, target.about) == (namespace, about)
+
+
+def test_an_alert_asks_about_its_object_and_its_expression():
+    labels = {"alertname": "KubePersistentVolumeFillingUp", "namespace": "shop", "persistentvolumeclaim": "data"}
+    url = "http://prometheus:9090/graph?g0.expr=used+%2F+size+%3E+0.9&g0.tab=1"
+    (read,) = parse(json.dumps({"alerts": [{"labels": labels, "generatorURL": url}]}).encode()).alerts
+    assert Spec(**read.question).wire() == {
+        "subject": {"kind": "PersistentVolumeClaim", "name": "data"},
+        "alert": "KubePersistentVolumeFillingUp",
+        "expression": "used / size > 0.9",
+    }
+
+
+def test_grafanas_alerts_about_its_own_queries_are_skipped():
+    assert Alert(labels={"alertname": "DatasourceNoData", "namespace": "shop"}).skipped(Settings().webhook)
 
 
 class Memory:

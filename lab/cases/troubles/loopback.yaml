@@ -8,4 +8,9 @@ objects:
 - {name: quotes, port: 5000, run: 'echo " * Running on http://127.0.0.1:5000"; exec httpd -f -p 127.0.0.1:5000'}
 - name: page
   env: {QUOTES_URL: 'http://quotes:5000'}
-  run: while sleep 5; do wget -q -T 2 -O /dev/null $QUOTES_URL; done
+  run: |
+    exec python3 -uc '
+    import os, time, urllib.request
+    while not time.sleep(5):
+        try: urllib.request.urlopen(os.environ["QUOTES_URL"], timeout=2)
+        except OSError as error: print("ERROR GET", os.environ["QUOTES_URL"], error)'

@@ -1,8 +1,4 @@
-"""Reading Alertmanager's and Grafana's messages, and finding what an alert is about.
-
-Labels mean different things from rule to rule. The scraper's own labels (`job`, `service`, `pod`, `namespace`) often
-name an exporter, so labels that can only mean the subject are tried first.
-"""
+"""Reading Alertmanager's and Grafana's messages."""
 
 import hashlib
 import json
@@ -10,45 +6,22 @@ import re
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import parse_qs
 
-from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, ValidationError
 
+from inquest.controller.targets import Target, find_target
 from inquest.evidence.redaction import redact
 from inquest.resource.base import Model
+from inquest.resource.spec import Subject
 from inquest.settings.controller import WebhookSettings
 
 MAX_ALERTS = 20_000  # in one message: several times the largest group that a big cluster's outage makes
 MAX_TEXT = 4096  # characters of a label or annotation that are looked at; far fewer are kept
 
 HEARTBEATS = ("Watchdog", "InfoInhibitor")
-NAMESPACE_LABELS = (
-    *("inquest_namespace", "destination_workload_namespace", "exported_namespace", "k8s_namespace_name"),
-    *("namespace", "kubernetes_namespace"),
-)
-SUBJECT_LABELS = (
-    *("inquest_service", "deployment", "statefulset", "daemonset", "cronjob", "job_name", "workload"),
-    *("horizontalpodautoscaler", "destination_workload", "exported_service", "service_name", "k8s_deployment_name"),
-)
-POD_LABELS = ("exported_pod", "k8s_pod_name", "pod", "pod_name", "kubernetes_pod_name")
-SCRAPE_LABELS = ("job", "service", "pod")
-NAMESPACED_LABELS = ("persistentvolumeclaim", "resourcequota", "poddisruptionbudget")
-EXPORTER = re.compile(
-    r"kube-state-metrics|kubelet|cadvisor|node-exporter|blackbox|pushgateway|(otel|opentelemetry)-collector"
-)
-# What a Deployment, a CronJob, a DaemonSet or Job, and a StatefulSet add to their name. Random parts have no vowels.
-POD_SUFFIX = re.compile(r"-(?:[b-df-hj-np-tv-z\d]{6,10}-[a-z\d]{5}|[b-df-hj-np-tv-z\d]{5}|\d+)$")
-
-
-class Target(NamedTuple):
-    namespace: str | None = None
-    service: str | None = None
-    pod: str | None = None
-    """Set if `service` is a guess from this pod's name."""
-    node: str | None = None
-
-    @property
-    def about(self) -> str:
-        return self.service or self.node or ""
+NO_DATA = ("DatasourceNoData", "DatasourceError")
+"""Grafana's alerts about its own queries, which carry the labels of the rule that could not be evaluated."""
 
 
 def _known(time: datetime | None) -> datetime | None:
@@ -66,6 +39,7 @@ class Alert(Model):
     starts_at: SetTime = None
     ends_at: SetTime = None
     fingerprint: str = ""
+    generator_url: Annotated[str, BeforeValidator(lambda url: url or "")] = Field("", alias="generatorURL")
 
     @property
     def firing(self) -> bool:
@@ -94,30 +68,19 @@ class Alert(Model):
 
     @cached_property
     def target(self) -> Target:
-        def first(*names: str, own: bool = False) -> str | None:
-            values = (self.labels.get(name, "")[:MAX_TEXT] for name in names)
-            return next((v for v in values if v and v != "unknown" and not (own and EXPORTER.search(v))), None)
+        return find_target(lambda name: _clean(self.labels.get(name, "")[:MAX_TEXT]))
 
-        namespace, job = first(*NAMESPACE_LABELS), self.labels.get("job", "")[:MAX_TEXT]
-        # Jobs such as kubernetes-pods scrape everything, and so name nothing either.
-        exported = job.startswith("kubernetes") or any(EXPORTER.search(first(name) or "") for name in SCRAPE_LABELS)
-        service = first(*SUBJECT_LABELS) or (None if exported else first("service"))
-        if service:
-            return Target(namespace, _clean(service))
-        if "node-exporter" not in job and (pod := first(*POD_LABELS, own=True)):
-            return Target(namespace, _clean(POD_SUFFIX.sub("", pod)), pod)
-        if service := first("service", "app", "app_kubernetes_io_name", own=True):
-            return Target(namespace, _clean(service))
-        if first(*NAMESPACED_LABELS):
-            return Target(namespace)
-        # An alert about a node carries the exporter's namespace, which has nothing to do with it.
-        if (exported or not namespace) and (node := first("node", "nodename", "k8s_node_name")):
-            return Target(node=_clean(node))
-        if "node-exporter" in job or job == "node":
-            return Target(node=_clean(re.sub(r":\d+$", "", first("instance") or "")) or None)
-        if exported:
-            return Target(namespace)
-        return Target(namespace, _clean(job.rpartition("/")[2]) or None)
+    @property
+    def question(self) -> dict[str, Any]:
+        """The fields of an Investigation's spec that say what this alert asks."""
+        kind, name = self.target.subject or ("", "")
+        queries = parse_qs(self.generator_url[: 4 * MAX_TEXT].partition("?")[2]).get("g0.expr", [""])
+        expression = _clean(queries[0], MAX_TEXT + 1)
+        return {
+            "subject": Subject(kind=kind, name=name) if kind else None,
+            "alert": self.rule,
+            "expression": expression if 0 < len(expression) <= MAX_TEXT else None,
+        }
 
     def skipped(self, settings: WebhookSettings) -> str | None:
         """Why the settings pass over it, if they do."""
@@ -127,6 +90,8 @@ class Alert(Model):
 
         if self.labels.get("alertname") in HEARTBEATS:
             return "Heartbeat"
+        if self.labels.get("alertname") in NO_DATA:
+            return "Filtered"
         wanted = all(matches(*pair) for pair in settings.match.items())
         return None if wanted and not any(matches(*pair) for pair in settings.ignore.items()) else "Filtered"
 

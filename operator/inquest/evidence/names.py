@@ -110,6 +110,11 @@ class Names:
         parts = address.partition(".svc")[0].removesuffix(f".{self.namespace}").split(".")
         return parts[-1:] if len(parts) == 1 or (len(parts) == 2 and parts[0] in self.nodes) else [address]
 
+    def owner(self, kind: str, name: str) -> tuple[str, str]:
+        """The kind and name of the workload that a pod, a ReplicaSet or a Job belongs to. It may be the object itself."""
+        root = self._root((kind, name))
+        return (kind, name) if root[0] == "Pod" else root
+
     def service(self, name: str) -> str | None:
         """The service that telemetry calls `name`, if it is one of this namespace."""
         name = name.removeprefix(f"{self.namespace}/").removesuffix(f".{self.namespace}")
@@ -137,7 +142,7 @@ class Names:
                 self._hosts |= dict.fromkeys(hosts, node)
         for owner in (metadata.get("ownerReferences") or [])[:1]:
             if owner.get("kind") != "Node":
-                self._owners[key] = (owner.get("kind"), owner.get("name"))
+                self._owners[key] = (owner.get("kind") or "", owner.get("name") or "")
         pod = item if kind == "Pod" else ((spec.get("jobTemplate") or {}).get("spec") or spec).get("template") or {}
         self._labels[key] = (pod.get("metadata") or {}).get("labels") or {}
         self._declared[key] = _declared(pod)

@@ -1,7 +1,6 @@
 """Kubernetes state, explained: findings, changes and the call edges that configuration implies."""
 
 from dataclasses import replace
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,15 +8,17 @@ import pyarrow.compute as pc
 from inquest.evidence.tables import Evidence, Gap
 from inquest.kube.addresses import Directory
 from inquest.kube.changes import read_changes
-from inquest.kube.checks import CHECKS, POD_CHECKS
+from inquest.kube.checks import run_checks
+from inquest.kube.checks.usage import missing_measures
 from inquest.kube.complaints import read_complaints
 from inquest.kube.findings import Change, Complaint, Finding
-from inquest.kube.pods import pod_findings
+from inquest.kube.question import Question
 from inquest.kube.ranking import rank
 from inquest.kube.revisions import revision_of
 from inquest.kube.snapshot import Snapshot
-from inquest.kube.subjects import resolve_subject, unknown_subject
+from inquest.kube.subjects import resolve_subject, unknown_subject, with_subject
 from inquest.kube.survey import Survey
+from inquest.resource.hypothesis import Kind
 from inquest.resource.spec import Spec
 
 
@@ -45,7 +46,7 @@ class Cluster:
 
     def subject(self, spec: Spec) -> str | None:
         """The service or node that the question is about. A name that matches nothing is returned as it is."""
-        return resolve_subject(self._snapshot, self._directory, spec)
+        return resolve_subject(self._snapshot, self._directory, with_subject(self._snapshot, spec))
 
     def workload(self, name: str) -> str | None:
         """What kubectl calls the service's workload: `statefulset/db`, or `statefulset/db -n data` if it is linked."""
@@ -77,19 +78,44 @@ class Cluster:
         if self._read is None or self._read[0] is not telemetry.logs:
             columns = [table["service"] for table in (telemetry.logs, telemetry.spans, telemetry.metrics)]
             known = {name for column in (*columns, telemetry.calls["callee"]) for name in pc.unique(column).to_pylist()}
-            self._read = telemetry.logs, read_complaints(telemetry.logs, self._directory, known)
+            callees = self._directory.callees(telemetry)
+            self._read = telemetry.logs, read_complaints(telemetry.logs, self._directory, known, callees)
         return self._read[1]
 
     def findings(self, telemetry: Evidence, spec: Spec | None = None) -> list[Finding]:
         """Best first. Logs explain crashes and tie a mechanism to its callers' complaints."""
         if self.taken is None:
             return []
-        survey = Survey(self._snapshot, self._directory, telemetry, self.complaints(telemetry))
-        return rank(survey, chain(pod_findings(survey, POD_CHECKS), *(check(survey) for check in CHECKS)))
+        complaints = self.complaints(telemetry)
+        survey = Survey(self._snapshot, self._directory, telemetry, complaints, self._question(spec or Spec()))
+        found = run_checks(survey)
+        for there, snapshot in self._snapshot.linked.items():
+            if any(name.endswith(f".{there}") for name in survey.callers):
+                found += (f for f in _linked(snapshot, telemetry, complaints) if f.victims & survey.callers.keys())
+        return rank(survey, found)
 
     def gaps(self, telemetry: Evidence, spec: Spec) -> list[Gap]:
         """What is missing to answer the question."""
-        return list(unknown_subject(self._snapshot, self._directory, spec))
+        question = self._question(spec)
+        unknown = unknown_subject(self._snapshot, self._directory, question.spec)
+        return [*unknown, *missing_measures(question, telemetry)]
+
+    def _question(self, spec: Spec) -> Question:
+        spec = with_subject(self._snapshot, spec)
+        return Question(spec, self.subject(spec))
+
+
+def _linked(snapshot: Snapshot, telemetry: Evidence, complaints: list[Complaint]) -> list[Finding]:
+    """The findings of a linked namespace, under the names that its services have from here."""
+    there, suffix = snapshot.namespace, f".{snapshot.namespace}"
+    logs = telemetry.logs.filter(pc.ends_with(telemetry.logs["service"], suffix))
+    names = pc.utf8_slice_codeunits(logs["service"], 0, -len(suffix))
+    logs = logs.set_column(logs.column_names.index("service"), "service", names)
+    about = [replace(c, target=c.target.removesuffix(suffix)) for c in complaints if c.target.endswith(suffix)]
+    found = run_checks(Survey(snapshot, Directory(snapshot), Evidence(logs=logs), about, Question(Spec(), None)))
+    return [
+        replace(f, name=f.name + suffix * (f.kind is Kind.SERVICE), victims=_qualified(f.victims, there)) for f in found
+    ]
 
 
 def _qualified(services: frozenset[str], namespace: str) -> frozenset[str]:

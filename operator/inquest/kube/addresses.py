@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import pyarrow.compute as pc
+
+from inquest.evidence.tables import Evidence
 from inquest.kube.objects import Json, dig, each
 from inquest.kube.snapshot import Snapshot, Workload, containers
 
@@ -15,7 +18,7 @@ _ADDRESS = re.compile(
 )
 # libpq's and ADO.NET's connection strings, and the host options of database clients.
 _KEYWORD = re.compile(
-    rf"(?i)(?:(?:^|[\s;\"'])(?:host|server|data source)=(?:tcp:)?|\s--host[ =]"
+    rf"(?i)(?:(?:^|[\s;\"'])(?:host|server|data source)=(?:tcp:)?|\s--host[ =]|\bnslookup |\bnc (?:-\w+ (?:\d+ )?)+"
     rf"|\b(?:psql|pg_\w+|pgbench|mysql\w*|mariadb\S*|redis-\w+)\b[^|;&\n]{{0,200}}? -h ?)({HOST})(?![\w$:({{-])"
 )
 _NAMES_A_HOST = re.compile(
@@ -95,6 +98,25 @@ class Directory:
         linked = self._snapshot.linked
         called = {a.host for a in self.configured if a.in_cluster and a.host.partition(".")[2] not in ("", *linked)}
         return frozenset(called | {f"{name}.{there}" for there in linked for name in linked[there].names.services})
+
+    def configured_at(self, caller: str, port: int) -> str | None:
+        """The one Service of another namespace that the caller is set up to call on this port."""
+        hosts = {a.host for a in self.configured if a.workload.service == caller and a.port == port and a.in_cluster}
+        hosts = {found for host in hosts if (found := self.resolve(host)) in self.elsewhere}
+        return hosts.pop() if len(hosts) == 1 else None
+
+    def callees(self, telemetry: Evidence) -> dict[str, set[str]]:
+        """What each service is known to call, by its configuration and its telemetry."""
+        pairs = {(address.workload.service, address.host) for address in self.configured}
+        calls, spans = telemetry.calls, telemetry.spans
+        for callers, peers in ((calls["caller"], calls["callee"]), (spans["service"], spans["peer"])):
+            joined = pc.unique(pc.binary_join_element_wise(callers, peers, "\n")).drop_null()
+            pairs |= {pair.partition("\n")[::2] for pair in joined.to_pylist()}
+        found: dict[str, set[str]] = {}
+        for caller, callee in ([self.resolve(name) or name for name in pair] for pair in pairs):
+            if caller != callee:
+                found.setdefault(caller, set()).add(callee)
+        return found
 
     def _resolve_elsewhere(self, host: str) -> str | None:
         for there, snapshot in self._snapshot.linked.items():

@@ -26,8 +26,8 @@ from inquest.kube.objects import (
     selects,
     when,
 )
-from inquest.kube.revisions import REVISION, differences, mounted, number, revisions, template_of, used
-from inquest.kube.snapshot import Snapshot, Workload
+from inquest.kube.revisions import differences, mounted, revisions, template_of, used
+from inquest.kube.snapshot import REVISION, Snapshot, Workload, revision_number
 from inquest.kube.steps import fix, patch, revert
 
 SAME_WRITE = 2.0
@@ -74,7 +74,7 @@ def rollouts(snapshot: Snapshot, workload: Workload) -> list[Change]:
             found.append(_restart(snapshot, workload, created(old) or 0, time, by))
             continue
         what = listed(changed, most=5) or "no visible difference"
-        statement = f"{workload} rolled out revision {number(new)}: {what}"
+        statement = f"{workload} rolled out revision {revision_number(new)}: {what}"
         services, steps = frozenset({workload.service}), (revert(snapshot, workload),)
         found.append(Change(time, services, statement, _harm_of(changed), steps, ChangeKind.ROLLOUT, changed, by))
     return found
@@ -95,6 +95,13 @@ def scalings(snapshot: Snapshot, workload: Workload) -> list[Change]:
     if not found and (time := edited({"metadata": {"managedFields": writes}})):
         found.append(_scaling(snapshot, workload, time, "", None, str(workload.desired)))
     return found
+
+
+def config_edits(snapshot: Snapshot, workload: Workload) -> list[Change]:
+    """The last edit of each ConfigMap that the workload uses."""
+    found = (snapshot.all("ConfigMap").get(name) for name in sorted(used(workload, "configMap")))
+    edits = [c for obj in found if obj for c in _edit(snapshot, obj, {workload.service}, Fault.BAD_CONFIG_CHANGE)]
+    return sorted(edits, key=lambda change: change.time)
 
 
 def governed(snapshot: Snapshot, policy: Json) -> list[Workload]:

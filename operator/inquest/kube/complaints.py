@@ -6,7 +6,7 @@ reads each distinct wording once however many lines there are.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,8 @@ _ANSWERED = (
 # The first that matches wins: a failed lookup often says "timeout" too, and gRPC calls everything "unavailable".
 WORDINGS = {
     ClientError.LOOKUP: (
-        r"no such host|lookup \S+ on \S+|unknownhostexception|name or service not known|enotfound|eai_again"
+        r"no such host|lookup \S+ on \S+:\d|bad address '|can't resolve '"
+        r"|unknownhostexception|name or service not known|enotfound|eai_again"
         r"|failure in name resolution|(?:could not|failed to|unable to|cannot) resolve (?:host|address|'|\S+:\d)"
         r"|nameresolutionerror|(?:dns|name) resolution failed|name resolver error|produced zero addresses"
         r"|could not be resolved|host not found|could not translate host name|nxdomain|nodename nor servname"
@@ -49,26 +50,34 @@ WORDINGS = {
     ),
 }
 _WORDINGS = {error: re.compile(pattern) for error, pattern in WORDINGS.items()}
+NO_SUCH_HOST = re.compile(
+    r"(?is)^(?!.*(?:temporary failure|try again))(?:.*)(?:no such host|unknownhostexception|name or service not known"
+    r"|enotfound|nxdomain|host not found|nodename nor servname|no address associated|name does not resolve)"
+)
+"""DNS answered, so it works, and the name is wrong. A lookup that times out or must be tried again got no answer."""
 _ANY = "(?i)" + "|".join(WORDINGS.values())
 
-# Where clients put the host, the most exact first.
-_PLACES = [
-    re.compile(pattern)
-    for pattern in (
-        rf"lookup ({HOST})",
-        rf"(?:unknownhostexception: |enotfound |eai_again |resolve (?:host:? |address )?'?|host name \")({HOST})",
-        rf"resolution failed for (?:target )?(?:dns:/*)?({HOST})",
-        rf"({HOST}) could not be resolved|not found in upstream \"({HOST})",
-        rf"upstream: \"\w+://({HOST})|outbound\|\d+\|[\w-]*\|({HOST})",
-        rf"host='({HOST})'|server (?:at|on) [\"']({HOST})",
-        rf"(?:available for(?: service:)?|instance for(?: the service)?) ({HOST})",
-        rf"\w://(?:[^/@\s]{{0,256}}@|/)?({HOST})",
-        rf"(?<![\w.-])({HOST})/(?:<unresolved>|[\d.]{{7,15}}):\d",
-        rf"->({HOST}):\d",
-        rf"(?<![\w.-])({HOST}):\d{{2,5}}(?!\w|[:.]\d)|\[([0-9a-f]*:[0-9a-f:]+)\]:\d",
-        rf"({HOST}) port \d|\('({HOST})', \d+\)",
-    )
-]
+# Where known clients put the host, the most exact first.
+_CLIENT_PLACES = (
+    rf"lookup ({HOST}) on \S+:\d|(?<![a-z] )lookup ({HOST}): ",
+    rf"(?:unknownhostexception: |enotfound |eai_again |resolve (?:host:? |address |')'?"
+    rf"|bad address '|host name \\?\")({HOST})",
+    rf"resolution failed for (?:target )?(?:dns:/*)?({HOST})|can't find ({HOST}): nxdomain",
+    rf"({HOST}) could not be resolved \(\d|not found in upstream \"({HOST})",
+    rf"upstream: \"\w+://({HOST})|outbound\|\d+\|[\w-]*\|({HOST})",
+    rf"host='({HOST})'|server (?:at|on) \\?[\"']({HOST})|remote host \(({HOST})\)",
+    rf"(?:(?:servers|instances) available for(?: service:)?|instance for(?: the service)?) ({HOST})",
+    rf"(?:\b(?:get|post|put|patch|delete|head|request (?:for|to)|url:?|upstream|calling|connect\w* to|\] to)"
+    rf" [\\\"'\[(]{{0,2}}\w+|(?<![a-z])(?!http)[a-z+]{{2,20}})://(?:[^/@\s]{{0,256}}@|/)?({HOST})",
+    rf"(?<![\w.-])({HOST})/(?:<unresolved>|[\d.]{{7,15}}):\d",
+    rf"->({HOST}):\d",
+    rf"(?:dial \w+ |econn\w+ |etimedout |connect\w* to \w{{0,9}}? ?(?:at )?|refused:? \(?)({HOST}):\d{{2,5}}(?!\w)",
+    rf"(?<![\w./-])([a-z0-9-]{{1,63}}\.{HOST}):\d{{2,5}}(?!\w|[:.]\d)|\[([0-9a-f]*:[0-9a-f:]+)\]:\d",
+    rf"\bto (?:host )?({HOST}) port \d|\('({HOST})', \d+\)",
+)
+# Anywhere else a word is a host only if the caller is known to use it, or if it is a Service's with a port or a scheme.
+_OTHER_PLACES = (rf"\w://(?:[^/@\s]{{0,256}}@|/)?({HOST})", rf"(?<![\w.-])({HOST})(?::| port )\d{{2,5}}(?!\w|[:.]\d)")
+_PLACES = [(re.compile(place), place in _CLIENT_PLACES) for place in (*_CLIENT_PLACES, *_OTHER_PLACES)]
 _SOURCE_FILE = re.compile(r"\.(go|java|py|js|mjs|ts|cs|cc|cpp|c|h|rb|rs|php|kt|scala|ex)$|^[\d.]{1,6}$|^[\d-]+t\d+$")
 _OWN_FIELDS = re.compile(
     r"\b(?:client|server|host|referrer): \"?[^\s,]+(?=,|$)|\"(?:logger|service|app|name|pod|hostname)\": ?\"[^\"]*\""
@@ -88,23 +97,18 @@ def client_error(line: str) -> ClientError | None:
     return next((error for error, wording in _WORDINGS.items() if wording.search(line)), None)
 
 
-def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]) -> list[Complaint]:
-    """The complaints in the logs, the most frequent first. `known` names the services that the telemetry has."""
+def read_complaints(
+    logs: pa.Table, directory: Directory, known: Collection[str], callees: Mapping[str, Collection[str]]
+) -> list[Complaint]:
+    """The most frequent first. `known` names the services that the telemetry has, and `callees` what each one calls."""
     logs = logs.select(["time", "service", "line"])
     logs = logs.filter(pc.and_(pc.is_valid(logs["service"]), pc.match_substring_regex(logs["line"], _ANY)))
     if not len(logs):
         return []
-
-    def resolve(host: str) -> str | None:
-        short = directory.shorten(host)
-        return directory.resolve(short) or (short if short in known else None)
-
     groups: dict[tuple[str, str, ClientError], list[tuple[str, list[float | None]]]] = defaultdict(list)
     for service, example, times in _fold(logs):
-        line, caller = example.lower(), resolve(service) or service
-        error = None if _RELAYED.search(line) else client_error(line)
-        if error and (host := _host(_OWN_FIELDS.sub("", _READ_MORE.sub("", line)), caller, resolve)):
-            target = resolve(host) or directory.shorten(host)
+        caller, error = directory.resolve(service) or service, client_error(example)
+        if error and (target := failed_host(example, caller, directory, callees.get(caller, ()), known)):
             groups[caller, target, error].append((example, times))
     complaints = [
         Complaint(
@@ -113,6 +117,7 @@ def read_complaints(logs: pa.Table, directory: Directory, known: Collection[str]
             count=sum(len(times) for _, times in rows),
             example=_excerpt(rows[0][0], key[2]),
             answered=key[2] is ClientError.UNAVAILABLE and all(re.search(_ANSWERED, x.lower()) for x, _ in rows),
+            no_such_host=key[2] is ClientError.LOOKUP and all(NO_SUCH_HOST.search(x) for x, _ in rows),
         )
         for key, rows in groups.items()
     ]
@@ -138,22 +143,35 @@ def _fold(logs: pa.Table) -> list[tuple[str, str, list[float | None]]]:
     )
 
 
-def _host(line: str, caller: str, resolve: Callable[[str], str | None]) -> str | None:
-    """Whom the line is about: a host where clients put one, or else the one other service that it names."""
+def failed_host(
+    line: str, caller: str, directory: Directory, callees: Collection[str], known: Collection[str] = ()
+) -> str | None:
+    """Whom a client's error is about: a service's name where the address resolves to one, else the host."""
+
+    def resolve(host: str) -> str | None:
+        short = directory.shorten(host)
+        return directory.resolve(short) or (
+            short if short in known or (short in callees and not is_ip(short)) else None
+        )
+
+    line = _OWN_FIELDS.sub("", _READ_MORE.sub("", line[:LINE_LENGTH].lower()))
+    if _RELAYED.search(line):
+        return None
     unknown_ip = None
-    for place in _PLACES:
+    for place, by_client in _PLACES:
         for found in place.finditer(line):
             host = found[found.lastindex or 0].rstrip(".-")
             if host in LOCAL:
                 return None
-            if _SOURCE_FILE.search(host) or resolve(host) == caller:
+            if _SOURCE_FILE.search(host) or (service := resolve(host)) == caller:
                 continue
-            if resolve(host) or not is_ip(host):
-                return host
-            unknown_ip = unknown_ip or host
-    named = {
-        service for word in set(re.findall(r"(?<![\w/.-])[a-z][a-z0-9-]+", line)) if (service := resolve(word))
-    } - {caller}
+            if service or (by_client and not is_ip(host)):
+                return service or directory.shorten(host)
+            if is_ip(host) and not unknown_ip:
+                port = re.match(r"\]?:(\d+)", line[found.end(found.lastindex or 0) :])
+                unknown_ip = (port and directory.configured_at(caller, int(port[1]))) or host
+    words = set(re.findall(r"(?<![\w/.-])[a-z][a-z0-9.-]*[a-z0-9]", line))
+    named = {service for word in words if (service := resolve(word)) and service in callees} - {caller}
     return unknown_ip or (named.pop() if len(named) == 1 else None)
 
 

@@ -86,3 +86,5 @@ class Complaint:
     example: str
     answered: bool = False
     """The target did answer, with a server error."""
+    no_such_host: bool = False
+    """DNS answered that the name does not exist. So the name is wrong, and DNS works."""

@@ -132,3 +132,9 @@ def quote(text: str) -> str:
 
 def kubectl(*words: str) -> str:
     return shlex.join(["kubectl", *words])
+
+
+def span(seconds: float) -> str:
+    """A length of time, as one would say it."""
+    size, unit = next(((s, u) for s, u in ((86400, "days"), (3600, "h"), (60, "min")) if seconds >= 2 * s), (1, "s"))
+    return f"{seconds / size:.0f} {unit}"

@@ -4,18 +4,22 @@ Pods that look alike are explained once, by the first check that can. What the t
 the service has other pods that serve.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from inquest.faults import Fault
 from inquest.kube.findings import Finding
-from inquest.kube.objects import condition, created, dig, earliest, when
+from inquest.kube.objects import Json, condition, created, dig, each, earliest, when
 from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Pod, Workload
-from inquest.kube.survey import HARM, OUTAGE, SHARED, Survey, Trouble
+from inquest.kube.steps import patch
+from inquest.kube.survey import HARM, LIKELY, OUTAGE, SHARED, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
 PodCheck = Callable[[Survey, Pod], Trouble | None]
+_EXCLUSIVE = r"Multi-Attach|ReadWriteOncePod|free ports|anti-?affinity"
 FIRST_START = 10.0
 """Trouble within this many seconds of a workload's creation was there from the start."""
 
@@ -52,9 +56,14 @@ def harm(
     evidence, steps = list(trouble.evidence), list(trouble.steps)
     if serving:
         evidence.append(f"{serving} other pod{'s' * (serving > 1)} of {workload.service} still ready")
-    if not trouble.culprit and (rollout := survey.rollout(workload, since)):
-        evidence.insert(0, f"It began when {rollout.statement}")
-        steps = [*rollout.next_steps, *steps]
+    statement = trouble.statement
+    if stale := _stale(survey, pods):
+        statement, steps = f"{stale[0]}; {statement}", [stale[1]]
+    elif deadlock := _deadlock(survey, pods, trouble):
+        statement, steps = f"{statement}; {deadlock[0]}", [deadlock[1]]
+    elif not trouble.culprit and (change := survey.trigger(workload, since)):
+        evidence.insert(0, f"It began when {change.statement}")
+        steps = [*change.next_steps, *steps]
     kind, name = trouble.culprit or (Kind.SERVICE, workload.service)
     born = earliest([created(workload.obj), *(pod.born for pod in pods)])
     from_birth = since is not None and born is not None and since - born <= FIRST_START
@@ -62,7 +71,7 @@ def harm(
         kind,
         name,
         trouble.fault,
-        trouble.statement,
+        statement,
         trouble.query or query,
         victims=frozenset({workload.service}),
         weight=min(trouble.cap, (HARM if serving else OUTAGE) + (SHARED - OUTAGE if trouble.culprit else 0)),
@@ -75,6 +84,57 @@ def harm(
     )
 
 
+def finding_about(
+    service: str,
+    fault: Fault,
+    statement: str,
+    query: str,
+    weight: float,
+    since: float | None,
+    steps: Iterable[str] = (),
+    evidence: Iterable[str] = (),
+) -> Finding:
+    """A finding whose culprit is also its victim."""
+    return Finding(
+        Kind.SERVICE,
+        service,
+        fault,
+        statement,
+        query,
+        frozenset({service}),
+        weight,
+        since,
+        outage=weight >= LIKELY,
+        evidence=tuple(evidence),
+        next_steps=tuple(steps),
+    )
+
+
+def _stale(survey: Survey, pods: Sequence[Pod]) -> tuple[str, str] | None:
+    """A StatefulSet waits for a broken pod to become ready before it replaces it, even after a rollback."""
+    pod = next((pod for pod in pods if pod.workload.kind == "StatefulSet" and pod.workload.outdated(pod)), None)
+    if pod is None or pod.ready or dig(pod.workload.obj, "spec", "updateStrategy", "rollingUpdate", "partition"):
+        return None
+    why = f"pod {pod.name} still runs an earlier revision, and its StatefulSet replaces no pod that is not ready"
+    return why, f"Replace the pod: {survey.kubectl('delete', 'pod', pod.name)}"
+
+
+def _deadlock(survey: Survey, pods: Sequence[Pod], trouble: Trouble) -> tuple[str, str] | None:
+    """A rolling update keeps the old pod until the new one is ready, and the new one needs what the old one holds."""
+    if not pods or (workload := pods[0].workload).kind != "Deployment" or workload.outdated(pods[0]):
+        return None
+    old = [pod.name for pod in workload.pods if pod.active and pod.ready and workload.outdated(pod)]
+    shares = any(volume.keys() & {"persistentVolumeClaim", "hostPath"} for volume in each(workload.spec, "volumes"))
+    pattern = _EXCLUSIVE + (r"|\block(ed|file)?\b|already in use|another (process|instance)" if shares else "")
+    if not (old and workload.obj and re.search(pattern, trouble.statement, re.I)):
+        return None
+    change: Json = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+    if (workload.desired or 1) > 1:
+        change = {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}
+    why = f"the old pod {old[0]} holds what it needs, and a rolling update keeps that pod until the new one is ready"
+    return why, patch(survey.snapshot, workload.obj, "Stop the old pod first", change)
+
+
 def unready_since(pod: Pod) -> float | None:
     changed = when(condition(pod.obj, "Ready"), "lastTransitionTime")
     return pod.born if changed is None or changed - (pod.born or 0) <= FIRST_START else changed
@@ -82,6 +142,5 @@ def unready_since(pod: Pod) -> float | None:
 
 def _looks(survey: Survey, pod: Pod) -> tuple[object, ...]:
     states = [(s.get("ready"), dig(s, "lastState", "terminated", "reason")) for s in pod.statuses]
-    revision = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
     node_ready = condition(survey.all("Node").get(pod.node or "", {}), "Ready").get("status")
-    return revision, pod.phase, pod.node is None, node_ready, *states
+    return pod.revision, pod.phase, pod.node is None, node_ready, *states

@@ -8,14 +8,12 @@ from inquest.faults import Fault
 from inquest.kube.complaints import client_error
 from inquest.kube.findings import Finding
 from inquest.kube.objects import earliest, listed
-from inquest.kube.survey import DOUBTFUL, HARM, Survey, cite
+from inquest.kube.survey import DOUBTFUL, HARM, LASTING, Survey, cite
 from inquest.resource.hypothesis import Kind
 
 STALE = 6 * 3600.0
 """What has lasted this long ranks below newer faults. It can still be confirmed, for the alert about it."""
 CONFIRMABLE = 0.5
-LASTING = 90.0
-"""Longer than an ordinary start, a restart or a node's missed heartbeats take to pass."""
 NOISE = 0.1
 """Below this an oddity is not worth a reader's time, even as a suspect."""
 HEARD = 0.02
@@ -28,6 +26,11 @@ _SYMPTOMS = frozenset(
         Fault.LIVENESS_PROBE_TOO_EARLY,
         Fault.WRONG_DATABASE_ADDRESS,
         Fault.JOB_FAILED,
+        Fault.JOB_STUCK,
+        Fault.INIT_CONTAINER_STUCK,
+        Fault.POD_NOT_READY,
+        Fault.UNREACHABLE,
+        Fault.ERRORS,
     }
 )
 """Faults that a sound workload shows too when something that it needs is down."""
@@ -70,10 +73,15 @@ def _weigh(survey: Survey, finding: Finding) -> Finding:
     quoted = cite(heard) if finding.weight >= HARM else ()
     lasting = not finding.settling and finding.since is not None and survey.now - finding.since >= LASTING
     evidence = tuple(dict.fromkeys((*finding.evidence, *quoted)))
-    return replace(finding, weight=round(weight, 3), evidence=evidence, lasting=lasting)
+    victims = finding.victims | ({finding.name} & {survey.question.subject})
+    return replace(finding, victims=victims, weight=round(weight, 3), evidence=evidence, lasting=lasting)
 
 
 def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:
+    if finding.fault is Fault.UNREACHABLE and finding.name not in survey.snapshot.named:
+        # A policy or a DNS setting of the caller's own explains why it cannot reach a host.
+        own = (cause for victim in finding.victims for cause in harming.get(victim, ()) if cause is not finding)
+        return replace(finding, weight=DOUBTFUL - 0.1) if any(own) else finding
     if finding.kind != Kind.SERVICE:
         return finding
     for name in (finding.name, *sorted(survey.callees.get(finding.name, ()))):
@@ -92,8 +100,12 @@ def _follows(survey: Survey, finding: Finding, cause: Finding, through: str) -> 
     """Whether `cause`, which harms the service `through`, accounts for the finding."""
     if through == finding.name and cause.fault is finding.fault:
         return cause.name != finding.name
-    if finding.fault not in _SYMPTOMS or not cause.outage:
+    if through == finding.name and finding.fault is Fault.WRONG_ADDRESS:
+        return cause.fault is Fault.WRONG_DNS_POLICY
+    if finding.fault not in _SYMPTOMS or not (cause.outage or through == finding.name):
         return False
+    if through == finding.name and not cause.outage:
+        return finding.fault is Fault.UNREACHABLE and cause.name == finding.name
     if through == finding.name:
         return cause.fault not in _SYMPTOMS
     if any(complaint.target == through for complaint in survey.by(finding.name)):

@@ -3,26 +3,23 @@
 from collections.abc import Iterator
 
 from inquest.kube.objects import Json, created, dig, each, labels_of, name_of, part, quantity
-from inquest.kube.snapshot import Snapshot, Workload, containers
-
-REVISION = "deployment.kubernetes.io/revision"
+from inquest.kube.snapshot import Snapshot, Workload, containers, revision_number
 
 
 def revisions(workload: Workload) -> list[Json]:
     """The workload's ReplicaSets or ControllerRevisions, oldest first."""
     found = [child for child in workload.children if child["kind"] != "Job"]
-    return sorted(found, key=lambda revision: (number(revision), created(revision) or 0))
+    return sorted(found, key=lambda revision: (revision_number(revision), created(revision) or 0))
 
 
 def revision_of(snapshot: Snapshot, pod: str) -> str | None:
     """The number of the pod's revision, or its hash. A Deployment's pod is known by its name after it has gone."""
-    labels = snapshot.pods[pod].labels if pod in snapshot.pods else {}
-    digest = labels.get("pod-template-hash") or labels.get("controller-revision-hash")
+    digest = snapshot.pods[pod].revision if pod in snapshot.pods else None
     for workload in snapshot.named.get(snapshot.names.pod(pod), ()):
         for revision in revisions(workload):
             name = name_of(revision)
-            if number(revision) and (name.endswith(digest) if digest else pod.startswith(f"{name}-")):
-                return str(number(revision))
+            if revision_number(revision) and (name.endswith(digest) if digest else pod.startswith(f"{name}-")):
+                return str(revision_number(revision))
     return digest
 
 
@@ -81,11 +78,6 @@ def used(workload: Workload, kind: str) -> set[str]:
         names |= {dig(source, f"{kind}Ref", "name") for source in each(container, "envFrom")}
         names |= {dig(variable, "valueFrom", f"{kind}KeyRef", "name") for variable in each(container, "env")}
     return names - {None}
-
-
-def number(revision: Json) -> int:
-    text = str(revision.get("revision") or dig(revision, "metadata", "annotations", REVISION))
-    return int(text) if text.isdecimal() else 0
 
 
 def _keys(noun: str, old: Json, new: Json, *, but: tuple[str, ...] = ()) -> Iterator[str]:

@@ -33,6 +33,7 @@ from inquest.kube.objects import (
 
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet")
 """Owners come before what they own."""
+REVISION = "deployment.kubernetes.io/revision"
 CLOCK_SKEW = 60.0
 """An Event is dated by its reporter's clock, and an object by the API server's."""
 
@@ -55,6 +56,7 @@ class Pod:
 
     def __post_init__(self) -> None:
         self.name, self.labels, self.spec = name_of(self.obj), labels_of(self.obj), part(self.obj, "spec")
+        self.revision = self.labels.get("pod-template-hash") or self.labels.get("controller-revision-hash")
         self.node: str | None = self.spec.get("nodeName")
         self.phase: str | None = dig(self.obj, "status", "phase")
         self.ready: bool = condition(self.obj, "Ready").get("status") == "True"
@@ -117,6 +119,21 @@ class Workload:
         seen = sum(pod.ready and pod.active for pod in self.pods)
         return seen if self.pods else dig(self.obj, "status", "readyReplicas") or 0
 
+    def outdated(self, pod: Pod) -> bool:
+        """Whether the pod runs another revision than the newest."""
+        return bool(pod.revision and self._newest) and not self._newest.endswith(pod.revision or "")
+
+    @cached_property
+    def _newest(self) -> str:
+        revisions = [child for child in self.children if child["kind"] != "Job"]
+        newest = max(revisions, key=lambda child: (revision_number(child), created(child) or 0), default={})
+        return dig(self.obj, "status", "updateRevision") or name_of(newest)
+
+
+def revision_number(revision: Json) -> int:
+    text = str(revision.get("revision") or dig(revision, "metadata", "annotations", REVISION))
+    return int(text) if text.isdecimal() else 0
+
 
 def containers(spec: Json) -> list[Json]:
     return [*each(spec, "containers"), *each(spec, "initContainers")]
@@ -133,6 +150,8 @@ class Snapshot:
         self._parsed: dict[tuple[str, bool], dict[str, Json]] = {}
         self._events: dict[tuple[str, str], list[Event]] = {}
 
+        kinds = (*WORKLOAD_KINDS, "Pod", "Service")
+        self.names = Names(namespace, (obj for kind in kinds for obj in self.all(kind).values()))
         self.workloads: list[Workload] = []
         self.pods: dict[str, Pod] = {}
         self._group()
@@ -145,8 +164,6 @@ class Snapshot:
         """The workloads that each Service selects."""
         self.named: dict[str, list[Workload]] = {}
         """The workloads under each name that people call them by."""
-        kinds = (*WORKLOAD_KINDS, "Pod", "Service")
-        self.names = Names(namespace, (obj for kind in kinds for obj in self.all(kind).values()))
         for workload in self.workloads:
             bare = workload.kind == "Pod"
             workload.service = self.names.pod(workload.name) if bare else self.names.workload(workload.name)
@@ -184,6 +201,11 @@ class Snapshot:
             ]
             self._events[key] = sorted((e for e in found if e.last >= born - CLOCK_SKEW), key=lambda e: e.last)
         return self._events[key]
+
+    def events_of_pods(self, reason: str) -> list[tuple[str, Event]]:
+        """The Events with this reason of all pods, present or gone, each with the pod's service."""
+        raw = ((name, e) for (kind, name), events in self._event_index.items() if kind == "Pod" for e in events)
+        return [(self.names.pod(name), _event(event)) for name, event in raw if event.get("reason") == reason]
 
     def selected(self, service: str) -> list[Pod]:
         """The pods that a Service selects and that are meant to run."""
@@ -230,19 +252,17 @@ class Snapshot:
                 self.workloads.append(owners[key])
             return owners[key]
 
-        for kind in (*WORKLOAD_KINDS, "ControllerRevision"):
+        for kind in WORKLOAD_KINDS:
             for name, obj in self.all(kind).items():
-                parent = owner(obj)
-                if parent and kind in ("Job", "ReplicaSet", "ControllerRevision"):
-                    owners[kind, name] = workload(parent, {})
-                    owners[kind, name].children.append(obj)
-                elif kind != "ControllerRevision":
-                    workload((kind, name), obj)
+                if (key := self.names.owner(kind, name)) == (kind, name):
+                    workload(key, obj)
+                else:
+                    workload(key, {}).children.append(obj)
+        for obj in self.all("ControllerRevision").values():
+            if parent := owner(obj):
+                workload(parent, {}).children.append(obj)
         for name, obj in self.all("Pod").items():
-            key = owner(obj) or ("Pod", name)
-            if key not in owners and key[0] == "ReplicaSet" and (digest := labels_of(obj).get("pod-template-hash")):
-                key = "Deployment", key[1].removesuffix(f"-{digest}")
-            key = ("Pod", name) if key[0] == "Node" else key
+            key = self.names.owner("Pod", name)
             self.pods[name] = Pod(obj, workload(key, obj if key[0] == "Pod" else {}))
             owners[key].pods.append(self.pods[name])
 

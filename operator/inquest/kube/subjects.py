@@ -5,9 +5,19 @@ from difflib import get_close_matches
 
 from inquest.evidence.tables import Gap
 from inquest.kube.addresses import Directory
-from inquest.kube.objects import Json, dig, each, labels_of, part, selects
+from inquest.kube.objects import Json, dig, each, kubectl, labels_of, part, selects
 from inquest.kube.snapshot import Snapshot, Workload
 from inquest.resource.spec import Spec, Subject
+
+_NAMED_KINDS = ("PersistentVolumeClaim", "HorizontalPodAutoscaler", "PodDisruptionBudget", "ResourceQuota", "Node")
+
+
+def with_subject(snapshot: Snapshot, spec: Spec) -> Spec:
+    """A question may give the name of a claim, a node or the like as its service."""
+    if spec.subject or not spec.service or snapshot.names.service(spec.service):
+        return spec
+    kind = next((kind for kind in _NAMED_KINDS if spec.service in snapshot.all(kind)), None)
+    return spec.model_copy(update={"subject": Subject(kind=kind, name=spec.service)}) if kind else spec
 
 
 def resolve_subject(snapshot: Snapshot, directory: Directory, spec: Spec) -> str | None:
@@ -23,9 +33,14 @@ def unknown_subject(snapshot: Snapshot, directory: Directory, spec: Spec) -> Ite
     subject, name = spec.subject, spec.service
     if subject and subject.kind != "Service":
         found = subject.name in snapshot.all(subject.kind) or _resolve(snapshot, directory, subject)
-        if snapshot.complete(subject.kind) and not found:
+        if subject.kind == "PersistentVolume" and not found:
+            hint = (
+                f"Volumes are read only for a namespace that has claims. See: {kubectl('describe', 'pv', subject.name)}"
+            )
+            yield Gap("objects", f"PersistentVolume {subject.name} was not read. {hint}", "subject")
+        elif snapshot.complete(subject.kind) and not found:
             yield Gap("objects", f"{subject.kind} {subject.name} was not found. It may have been deleted.", "subject")
-    elif name and name not in snapshot.all("Node") and not _service(snapshot, directory, name):
+    elif name and not _service(snapshot, directory, name):
         near = "".join(f" Did you mean {n}?" for n in get_close_matches(name, snapshot.names.services, 1))
         if snapshot.named and snapshot.complete("Service", "Deployment", "Pod"):
             yield Gap("objects", f"No workload or Service in {snapshot.namespace} is called {name}.{near}", "subject")

@@ -11,19 +11,28 @@ from inquest.kube.checks import (
     control_plane,
     crashes,
     databases,
+    deletions,
     gateways,
+    jobs,
+    listeners,
+    logged,
     nodes,
+    permissions,
     policies,
     probes,
+    rollouts,
+    routes,
     scheduling,
     services,
     startup,
     storage,
+    usage,
+    waiting,
     workloads,
 )
 from inquest.kube.findings import Finding
-from inquest.kube.pods import PodCheck
-from inquest.kube.survey import Survey
+from inquest.kube.pods import PodCheck, pod_findings
+from inquest.kube.survey import DOUBTFUL, Survey
 
 # In the order of a pod's life. The first that explains the pod wins.
 POD_CHECKS: tuple[PodCheck, ...] = (
@@ -39,7 +48,8 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     probes.killed_by_probe,
     crashes.crash_loop,
     probes.never_ready,
-    startup.still_starting,
+    waiting.init_never_ends,
+    waiting.not_ready,
     crashes.restarted,
 )
 
@@ -52,7 +62,9 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
     admission.pods_refused,
     admission.full_quotas,
     services.selects_no_pods,
+    services.selects_too_much,
     services.wrong_ports,
+    listeners.closed_ports,
     services.moved_ports,
     services.missing_services,
     clients.wrong_addresses,
@@ -60,9 +72,30 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
     policies.blocked_calls,
     gateways.ingress_back_ends,
     gateways.lost_routes,
+    routes.ingress_classes,
+    routes.gateway_routes,
+    routes.load_balancers,
     databases.refusals,
     storage.cannot_write,
     workloads.scaled_to_zero,
-    workloads.failed_jobs,
+    storage.failed_volumes,
     workloads.autoscalers,
+    jobs.failed_jobs,
+    jobs.stuck_jobs,
+    jobs.jobs_not_started,
+    deletions.stuck_deletions,
+    deletions.stuck_namespace,
+    deletions.blocking_budgets,
+    permissions.refused_calls,
+    usage.asked_measures,
 )
+
+
+def run_checks(survey: Survey) -> list[Finding]:
+    """The specific checks, and then the general ones for whatever those left unexplained."""
+    found = [*pod_findings(survey, POD_CHECKS), *(finding for check in CHECKS for finding in check(survey))]
+    explained = {victim for finding in found if finding.weight >= DOUBTFUL for victim in finding.victims}
+    found += [*waiting.pods_missing(survey, explained), *rollouts.stuck_rollouts(survey, explained)]
+    if not any(finding.weight > DOUBTFUL and finding.victims & survey.needed for finding in found):
+        found += logged.steady_errors(survey)
+    return found

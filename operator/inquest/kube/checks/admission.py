@@ -1,18 +1,35 @@
 """Objects that the API server refuses to create. There is no pod to look at, only the controller's word."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from inquest.faults import Fault
 from inquest.kube.findings import Finding
-from inquest.kube.objects import Json, condition, created, dig, edited, name_of, part, quantity, quote, when
-from inquest.kube.pods import harm
+from inquest.kube.objects import (
+    Json,
+    condition,
+    created,
+    dig,
+    each,
+    edited,
+    kubectl,
+    name_of,
+    part,
+    quantity,
+    quote,
+    when,
+)
+from inquest.kube.pods import finding_about, harm
 from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Workload
-from inquest.kube.steps import fix
-from inquest.kube.survey import ODDITY, Survey, Trouble
+from inquest.kube.steps import edit, fix
+from inquest.kube.survey import HARM, ODDITY, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
+NEARLY_USED = 0.9
+"""The share of a quota at which the stock alert fires."""
 _QUOTAS = {
     "cpu": Fault.CPU_QUOTA_EXCEEDED,
     "memory": Fault.MEMORY_QUOTA_EXCEEDED,
@@ -25,16 +42,14 @@ _QUOTAS = {
 
 def pods_refused(survey: Survey) -> Iterator[Finding]:
     for workload in survey.snapshot.workloads:
-        makers = [("ReplicaSet", child) for child in revisions(workload)[-1:] if workload.kind == "Deployment"]
-        makers += [("Job", child) for child in workload.children if workload.kind == "CronJob"]
+        makers = [("ReplicaSet", child) for child in revisions(workload)[-1:] if child["kind"] == "ReplicaSet"]
+        makers += [("Job", job) for job in workload.jobs]
         for kind, maker in makers or [(workload.kind, workload.obj)]:
             if not _short(kind, maker):
                 continue
             events = [e for e in reversed(survey.snapshot.events(kind, maker)) if e.reason == "FailedCreate"]
             failure = condition(maker, "ReplicaFailure") or condition(workload.obj, "ReplicaFailure")
-            said: list[tuple[str, float | None]] = [
-                (e.message, e.first) for e in events if survey.recent(e.last) or failure
-            ]
+            said: list[tuple[str, float | None]] = [(event.message, event.first) for event in events]
             said.append((failure.get("message") or "", when(failure, "lastTransitionTime")))
             for message, since in said:
                 if trouble := _refusal(survey, workload, message):
@@ -48,11 +63,26 @@ def pods_refused(survey: Survey) -> Iterator[Finding]:
 def full_quotas(survey: Survey) -> Iterator[Finding]:
     for name, quota in survey.all("ResourceQuota").items():
         for resource, used, hard in usage(quota):
-            if quantity(used) >= quantity(hard) > 0:
-                statement = f"ResourceQuota {name} is used up: {resource} is at {used} of {hard}"
-                query = survey.kubectl("describe", "resourcequota", name)
-                namespace, fault = survey.snapshot.namespace, quota_fault(resource)
-                yield Finding(Kind.NAMESPACE, namespace, fault, statement, query, frozenset(), 2 * ODDITY, outage=False)
+            asked = survey.question.names("ResourceQuota", name)
+            if quantity(used) >= (NEARLY_USED if asked else 1) * quantity(hard) > 0:
+                state = "used up" if quantity(used) >= quantity(hard) else "nearly used up"
+                statement = f"ResourceQuota {name} is {state}: {resource} is at {used} of {hard}"
+                trouble = quota_trouble(survey, name, resource, statement + _largest_user(survey, resource))
+                weight, query = HARM if asked else 2 * ODDITY, trouble.query or ""
+                namespace = survey.snapshot.namespace
+                found = finding_about(namespace, trouble.fault, trouble.statement, query, weight, None, trouble.steps)
+                yield replace(found, kind=Kind.NAMESPACE, victims=frozenset())
+
+
+def _largest_user(survey: Survey, resource: str) -> str:
+    bound, _, name = (
+        resource.partition(".") if resource.startswith(("limits.", "requests.")) else ("requests", "", resource)
+    )
+    use: Counter[str] = Counter()
+    for pod in survey.snapshot.pods.values():
+        amounts = [quantity(dig(c, "resources", bound, name)) for c in each(pod.spec, "containers")]
+        use[str(pod.workload)] += pod.active * round(1000 * (1 if name.endswith("pods") else sum(amounts)))
+    return "".join(f"; {user} uses {amount / use.total():.0%} of that" for user, amount in use.most_common(1) if amount)
 
 
 def usage(quota: Json) -> list[tuple[str, str, str]]:
@@ -95,7 +125,8 @@ def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None
         return quota_trouble(survey, name, resource, statement, quote(message))
     if quota := re.search(r"failed quota: ([^:]+): must specify ([\w./-]+)", message):
         statement = f"ResourceQuota {quota[1]} refuses {workload}, whose pods do not state {quota[2]}"
-        return Trouble(Fault.ADMISSION_DENIED, statement, (quote(message),))
+        step = edit(survey.snapshot, workload, f"Set {quota[2]} on every container")
+        return Trouble(Fault.ADMISSION_DENIED, statement, (quote(message),), (step,))
     if account := re.search(r'serviceaccount "([^"]+)" not found', message):
         if account[1] in survey.all("ServiceAccount"):
             return None
@@ -103,5 +134,10 @@ def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None
         step = fix(workload.obj, "Add the account", survey.kubectl("create", "serviceaccount", account[1]))
         return Trouble(Fault.MISSING_SERVICE_ACCOUNT, statement, (quote(message),), (step,))
     if refused := re.search(r"is (?:forbidden|invalid): (.+)|((?:admission|failed calling) webhook.+)", message):
-        return Trouble(Fault.ADMISSION_DENIED, f"{workload} cannot create pods: {quote(refused[1] or refused[2])}")
+        step = edit(survey.snapshot, workload, "Change what the message names")
+        if "failed calling webhook" in message:
+            listing = kubectl("get", "validatingwebhookconfigurations,mutatingwebhookconfigurations")
+            step = f"Bring the webhook's server back, or delete its configuration if it is gone: {listing}"
+        statement = f"{workload} cannot create pods: {quote(refused[1] or refused[2])}"
+        return Trouble(Fault.ADMISSION_DENIED, statement, steps=(step,))
     return None

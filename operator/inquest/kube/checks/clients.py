@@ -33,7 +33,12 @@ def wrong_addresses(survey: Survey) -> Iterator[Finding]:
             field = address.where if address.where.startswith("env") else "args|command"
             fresh = _brought(survey, address.workload, field)
             # An address may be unused, or an optional one of which the client complains all day.
-            signs = missed + bool(fresh) + (weight >= LIKELY) + bool(fresh and not address.workload.ready)
+            signs = (
+                missed
+                + bool(fresh or (missed and not address.workload.ready))
+                + (weight >= LIKELY)
+                + bool(fresh and not address.workload.ready)
+            )
             weight = (OUTAGE if missed else LIKELY) if signs > 1 else DOUBTFUL if signs else weight
             statement = f"{address.workload} has {address.where} pointing at {address}, {why}"
             yield _finding(survey, address.workload, Fault.WRONG_ADDRESS, statement, weight, heard, fresh)
@@ -87,6 +92,8 @@ def _wrong_host(survey: Survey, address: Address) -> tuple[str, float] | None:
     named = [joint.join(words[:length]) for length in range(1, len(words)) for joint in ("-", "")]
     if "." in host or is_ip(host) or host in LOCAL:
         # What is outside the namespace cannot be seen from here, and may be as right as its namesake.
+        if any(complaint.no_such_host and complaint.target == host for complaint in survey.by(service)):
+            return "and DNS answers that there is no such host", DOUBTFUL
         namesake = fitting(named if is_ip(host) or host in LOCAL else [host.rpartition(".")[0]])
         return (f"not at Service {namesake[0]}", 2 * ODDITY) if namesake else None
     if meant := fitting([*_alike(host, tuple(services)), *named]):

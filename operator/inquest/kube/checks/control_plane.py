@@ -61,7 +61,11 @@ def system_pods(survey: Survey) -> Iterator[Finding]:
             trouble = Trouble(Fault.KUBE_PROXY_DOWN, statement, cite(heard), since=since)
             yield node_finding(node, trouble, hosted, SHARED if heard else DOUBTFUL)
     if dns and all(status == "False" for status, _ in dns) and survey.snapshot.complete("kube-system/Pod"):
-        heard = [complaint for complaint in survey.complaints if complaint.error is ClientError.LOOKUP]
+        heard = [
+            complaint
+            for complaint in survey.complaints
+            if complaint.error is ClientError.LOOKUP and not complaint.no_such_host
+        ]
         yield Finding(
             Kind.SERVICE,
             CLUSTER_DNS,

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inquest.faults import Fault
 from inquest.kube.checks import databases
+from inquest.kube.checks.causes import Cause, explain
 from inquest.kube.checks.startup import said
 from inquest.kube.complaints import client_error
-from inquest.kube.objects import Json, dig, each, earliest, part, quote, when
+from inquest.kube.lastlines import root_error
+from inquest.kube.objects import Json, dig, each, earliest, part, quantity, quote, when
 from inquest.kube.pods import FIRST_START, unready_since
 from inquest.kube.revisions import limit_before
 from inquest.kube.snapshot import Pod, containers
-from inquest.kube.survey import DOUBTFUL, HARM, ODDITY, Survey, Trouble
+from inquest.kube.steps import edit, fix
+from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, Survey, Trouble
 
 MAX_BACKOFF = 300.0
 """The kubelet waits 10 s before the second restart, and twice as long each time up to this."""
@@ -21,17 +24,9 @@ STABLE = 600.0
 EVENTS_LAST = 3600.0
 """Past this, Events cannot tell when a loop began, and its restarts must."""
 QUOTED_LINES = 3
-TELLING_LINES = 60
-"""How far from the end, stack frames aside, a line may be and still be why the process ended."""
-_FRAME = re.compile(r'\s+(at |\.\.\. \d+ |File ")|\s*\^*\s*$|\t/|goroutine \d+')
-_ERROR = re.compile(r"(?i)error|fatal|panic|exception|fail|cannot|can't|invalid|missing|unable")
-_SIGNS = (
-    (Fault.PORT_CONFLICT, "its port is taken", r"already in use|EADDRINUSE"),
-    (Fault.CREDENTIALS_REJECTED, "its login is rejected", databases.REFUSALS[Fault.CREDENTIALS_REJECTED]),
-    (Fault.DISK_FULL, "its disk is full", r"no space left on device|ENOSPC|disk quota exceeded"),
-    (Fault.OUT_OF_MEMORY, "its heap is full", r"OutOfMemoryError|heap out of memory|runtime: out of memory"),
-    (Fault.PERMISSION_DENIED, "a file is denied it", r"permission denied|EACCES|read-only file system|not permitted"),
-)
+SLOW = 30.0
+"""A container that runs this long before it exits may be restarted with no BackOff Event."""
+_RESTARTS = r"crash|restart|OOM|kill|memory|dies|exit"
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 
 
@@ -71,11 +66,20 @@ class Exit:
         trial = 2 * self.ran + 30 if self.status.get("ready") else STABLE
         return self.restarts > 1 and now - (started or self.finished or now) < trial
 
+    def matters(self, survey: Survey) -> bool:
+        """Whether it loops, or somebody asks about a restart that it has recovered from."""
+        asked = survey.question.about(self.pod.workload.service, _RESTARTS) and survey.recent(self.finished)
+        return asked or self.loops(survey.now)
+
     def since(self, survey: Survey) -> float | None:
         """When the loop began. A pod is briefly ready at each restart, so its conditions cannot say."""
-        if self.ran >= STABLE or self.finished is None:
-            return self.finished
         earlier = max(self.restarts - 1, 0)
+        if self.finished is None:
+            return None
+        if self.ran >= STABLE:
+            # In a loop, runs as long as the last fill much of the pod's life. Otherwise the earlier ones are old.
+            first, born = self.finished - earlier * self.ran, self.pod.born or 0.0
+            return max(first, born) if first - born <= (self.finished - born) / 2 + self.ran else self.finished
         waits = sum(10.0 * 2**n for n in range(min(earlier, 5))) + max(earlier - 5, 0) * MAX_BACKOFF
         born = self.pod.born or 0.0
         reckoned = max(self.finished - waits - earlier * self.ran, born)
@@ -83,6 +87,7 @@ class Exit:
             return born
         backing_off = earliest(event.first for event in survey.warnings(self.pod, "BackOff"))
         unready = None if self.pod.ready else unready_since(self.pod)
+        backing_off = earliest([backing_off, reckoned if self.ran >= SLOW else None])
         first = min(backing_off or reckoned, self.finished, unready or self.finished)
         return born if first - born <= 2 * FIRST_START + (2 * self.ran if earlier else 0) else first
 
@@ -101,59 +106,72 @@ def exits(pod: Pod) -> Iterator[Exit]:
 def out_of_memory(survey: Survey, pod: Pod) -> Trouble | None:
     killed = next((end for end in exits(pod) if end.end.get("reason") == "OOMKilled"), None)
     if killed and (killed.loops(survey.now) or survey.recent(killed.finished)):
-        limit = _limit(pod, killed.name)
+        limit = memory_limit(pod, killed.name)
         statement = f"{killed.who} is killed for lack of memory, {limit}"
         evidence = (f"Exit code {killed.end.get('exitCode')} after {killed.ran:.0f} s; {killed.restarts} restarts",)
         # One kill that the pod has recovered from may be anybody's bad luck, and the more so in a sidecar.
         main = killed.name == (containers(pod.spec) or [{}])[0].get("name")
-        if not (killed.loops(survey.now) and (main or not pod.ready)):
+        asked = survey.question.about(pod.workload.service, _RESTARTS)
+        if not (asked or (killed.loops(survey.now) and (main or not pod.ready))):
             cap = DOUBTFUL if main else ODDITY
         else:
             cap = HARM - 0.05 if pod.ready and killed.ran >= STABLE else 1.0
         settling = killed.restarts < 2 and not limit_before(pod.workload, pod.container(killed.name), "memory")
-        return Trouble(Fault.OUT_OF_MEMORY, statement, evidence, since=killed.since(survey), cap=cap, settling=settling)
+        steps = (raise_memory(survey, pod, killed.name),)
+        return Trouble(
+            Fault.OUT_OF_MEMORY, statement, evidence, steps, killed.since(survey), cap, settling and not asked
+        )
     messages = [] if pod.ready else said(survey, pod, "FailedCreatePodSandBox", "Failed")[:3]
     if message := next((m for m in messages if re.search(r"OOM-killed|memory limit too low", m)), None):
-        limit = _limit(pod, (containers(pod.spec) or [{}])[0].get("name"))
-        statement = f"{pod.workload} is killed for lack of memory before it can start, {limit}"
-        return Trouble(Fault.OUT_OF_MEMORY, statement, (quote(message),))
+        name = str((containers(pod.spec) or [{}])[0].get("name"))
+        statement = f"{pod.workload} is killed for lack of memory before it can start, {memory_limit(pod, name)}"
+        return Trouble(Fault.OUT_OF_MEMORY, statement, (quote(message),), (raise_memory(survey, pod, name),))
     return None
 
 
 def crash_loop(survey: Survey, pod: Pod) -> Trouble | None:
-    looping = (end for end in exits(pod) if end.loops(survey.now) and (end.ran < STABLE or not end.status.get("ready")))
-    if not (end := next(looping, None)):
+    if not (end := next((end for end in exits(pod) if end.matters(survey)), None)):
         return None
-    lines, since, code = last_words(survey, end), end.since(survey), end.end.get("exitCode")
-    fault, why, telling = _reason(survey, end, lines, since)
+    lines, since, code = last_lines(survey, end), end.since(survey), end.end.get("exitCode")
+    error = root_error(lines) if code != 0 else ""
+    cause = _cause(survey, end, lines, error, since)
+    said = cause.line if cause else error or "".join(lines[-1:])
     how = "exits" + (f" with code {code}" if end.end else "") + (f" ({_SIGNALS[code]})" if code in _SIGNALS else "")
-    statement = f"{end.who} {how}" + " again and again" * (end.restarts > 0)
-    statement += (f" because {why}" if why else "") + (f": {quote(telling)}" if telling else "")
-    quoted = lines[-QUOTED_LINES:] if telling in ("", *lines[-QUOTED_LINES:]) else [telling, *lines[-QUOTED_LINES:]]
-    # If it dies for want of a host outside, and nothing changed in it, that host is the likelier culprit.
-    outside = any(c.target not in survey.snapshot.names.services for c in survey.by(pod.workload.service))
-    blameless = outside and not why and client_error(telling) and not survey.rollout(pod.workload, since)
+    statement = f"{end.who} {how}" + " again and again" * (end.restarts > 1 or not pod.ready)
+    statement += (f" because {cause.why}" if cause else "") + (f": {quote(said)}" if said else "")
+    quoted = dict.fromkeys(filter(None, [said, *lines[-QUOTED_LINES:]]))
+    read = f"Read its last run: {survey.kubectl('logs', pod.name, '-c', end.name, '--previous')}"
+    correct = edit(survey.snapshot, pod.workload, "Correct what the error names")
+    asked = survey.question.about(pod.workload.service, _RESTARTS)
+    cap = 1.0 if end.ran < STABLE or not end.status.get("ready") else HARM - 0.05 if asked else 2 * ODDITY
     return Trouble(
-        fault,
+        cause.fault if cause else Fault.CRASH_LOOP,
         statement,
         (f"{end.restarts} restarts; the last run {how} after {end.ran:.0f} s", *(f"Log: {quote(x)}" for x in quoted)),
-        (f"Read its last run: {survey.kubectl('logs', pod.name, '-c', end.name, '--previous')}",),
+        (*(cause.steps if cause else [correct] if error else ()), read),
         since=since,
-        cap=DOUBTFUL - 0.1 if blameless or databases.overwhelmed(lines) else 1.0,
-        settling=end.restarts < 2,
+        cap=DOUBTFUL - 0.1 if databases.overwhelmed(lines) else min(cap, LIKELY if cause and cause.culprit else 1.0),
+        settling=end.restarts < 2 and not asked,
+        culprit=cause.culprit if cause else None,
     )
 
 
-def _reason(survey: Survey, end: Exit, lines: list[str], since: float | None) -> tuple[Fault, str, str]:
-    """The fault, its wording if it is more than a crash, and the line that tells most."""
-    for line in reversed(lines):
-        for fault, why, pattern in _SIGNS:
-            if re.search(pattern, line, re.I):
-                return fault, (fault is Fault.PORT_CONFLICT and _port_holder(end, line)) or why, line
-    if database := databases.misaddressed(survey, end.pod, lines, since):
+def _cause(survey: Survey, end: Exit, lines: list[str], error: str, since: float | None) -> Cause | None:
+    pod, code = end.pod, end.end.get("exitCode")
+    if code == 0:
+        step = edit(survey.snapshot, pod.workload, "Keep the server in the foreground, or run one-off work as a Job")
+        why = "its command ends, and this kind of pod must keep running"
+        return Cause(Fault.CRASH_LOOP, why, root_error(lines) or "".join(lines[-1:]), (step,))
+    cause = explain(survey, pod, end.name, lines, error)
+    if cause and cause.culprit and survey.rollout(pod.workload, since):
+        return replace(cause, fault=Fault.CRASH_LOOP, culprit=None)  # What changed is the workload, and not the host.
+    if (not cause or cause.fault is Fault.WRONG_ADDRESS) and (
+        database := databases.misaddressed(survey, pod, lines, since)
+    ):
         why = f"it cannot connect to its database, though {database} is ready"
-        return Fault.WRONG_DATABASE_ADDRESS, why, next(filter(client_error, reversed(lines)))
-    return Fault.CRASH_LOOP, "", next(filter(_ERROR.search, reversed(lines)), lines[-1] if lines else "")
+        step = edit(survey.snapshot, pod.workload, f"Point it at {database}")
+        return Cause(Fault.WRONG_DATABASE_ADDRESS, why, next(filter(client_error, reversed(lines))), (step,))
+    return cause
 
 
 def restarted(survey: Survey, pod: Pod) -> Trouble | None:
@@ -167,28 +185,23 @@ def restarted(survey: Survey, pod: Pod) -> Trouble | None:
     return Trouble(Fault.CRASH_LOOP, statement, since=end.finished, cap=ODDITY * (1.5 if everywhere else 0.5))
 
 
-def last_words(survey: Survey, end: Exit) -> list[str]:
-    lines = (end.end.get("message") or "").splitlines() or survey.last_lines(end.pod, when(end.end, "startedAt"))
-    lines = [piece for line in lines or survey.last_lines(end.pod, None) for piece in line.splitlines()]
-    return [line for line in lines if not _FRAME.match(line)][-TELLING_LINES:]
+def last_lines(survey: Survey, end: Exit) -> list[str]:
+    return survey.output(end.pod, end.end) or survey.output(end.pod, {})
 
 
-def _limit(pod: Pod, name: str | None) -> str:
+def raise_memory(survey: Survey, pod: Pod, container: str) -> str:
+    limit = quantity(dig(pod.container(container), "resources", "limits", "memory"))
+    if not limit or pod.workload.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
+        return edit(survey.snapshot, pod.workload, f"Give container {container} more memory")
+    doubled = f"--limits=memory={max(2 * limit / 2**20, 64):.0f}Mi"
+    command = survey.kubectl("set", "resources", pod.workload.ref, "-c", container, doubled)
+    return fix(pod.workload.obj, "Raise the memory limit", command)
+
+
+def memory_limit(pod: Pod, name: str | None) -> str:
     limit = dig(pod.container(name), "resources", "limits", "memory")
     if not limit:
         return "though it has no limit of its own"
     if before := limit_before(pod.workload, pod.container(name), "memory"):
         return f"since a rollout lowered its limit from {before} to {limit}"
     return f"at its limit of {limit}"
-
-
-def _port_holder(end: Exit, line: str) -> str | None:
-    """What else in the pod lays claim to the container's port."""
-    own = {str(port.get("containerPort")) for port in each(end.pod.container(end.name), "ports")}
-    claims = {f"container {c.get('name')}": str(c) for c in containers(end.pod.spec) if c.get("name") != end.name}
-    claims |= {f"annotation {key}": str(text) for key, text in part(end.pod.obj, "metadata", "annotations").items()}
-    for port in sorted(own & set(re.findall(r"\d+", line)) or own):
-        holders = [holder for holder, text in claims.items() if re.search(rf"\b{port}\b", text)]
-        if holders:
-            return f"{holders[-1]} claims its port {port} too"
-    return None

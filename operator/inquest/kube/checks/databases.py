@@ -47,7 +47,7 @@ def refusals(survey: Survey) -> Iterator[Finding]:
     found = survey.grep("|".join(REFUSALS.values()))
     servers = {w.service: w for w in survey.snapshot.workloads if _product(w)} if found else {}
     for fault, pattern in REFUSALS.items():
-        heard = survey.still_said(found, pattern)
+        heard = survey.still_logged(found, pattern)
         # Any server logs a bad login now and then; only its clients can tell that it matters.
         own = {n for n in heard if n in servers and fault is not Fault.CREDENTIALS_REJECTED}
         clients: dict[str, list[str]] = defaultdict(list)
@@ -106,6 +106,7 @@ def _finding(survey: Survey, workload: Workload, fault: Fault, clients: list[str
         weight = SHARED if clients and certain else HARM if certain else DOUBTFUL
     else:
         statement, weight = f"{name} has its login rejected: {quote(lines[-1].text)}", DOUBTFUL
+        weight = HARM - 0.05 if survey.matters(name) else weight
     examples = {line.service: line for line in lines}
     return Finding(
         Kind.SERVICE,

@@ -21,10 +21,26 @@ from inquest.kube.objects import (
 )
 from inquest.kube.pods import harm
 from inquest.kube.snapshot import Pod
-from inquest.kube.survey import DOUBTFUL, MIN_LINES, ODDITY, SHARED, Survey, Trouble, cite
+from inquest.kube.steps import edit
+from inquest.kube.survey import DOUBTFUL, HARM, MIN_LINES, ODDITY, OUTAGE, RECENT, SHARED, Survey, Trouble, cite
 from inquest.resource.hypothesis import Kind
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+_REMEDIES = {
+    Fault.KUBELET_DOWN: "Restart the kubelet on {}, or replace the machine if it does not answer.",
+    Fault.CONTAINER_RUNTIME_DOWN: "Restart the container runtime on {}.",
+    Fault.NODE_NOT_READY: "Repair what the condition names on {}, or replace the machine.",
+    Fault.NODE_PRESSURE: "Free what {} is short of, or move its largest pods.",
+}
+# The words of a question, the reasons of the Events that answer it, and the fault.
+_PAST = (
+    ("Flap|NotReady|Unreachable|not ready", "NodeNotReady|Rebooted", Fault.NODE_NOT_READY),
+    (
+        "Evict|Pressure",
+        "EvictionThresholdMet|NodeHas(Disk|Insufficient)|FreeDiskSpaceFailed|SystemOOM",
+        Fault.NODE_PRESSURE,
+    ),
+)
 _RUNTIME = re.compile(r"(?i)container runtime (is down|status check)|PLEG is not healthy|containerd|cri-?o|docker")
 
 
@@ -50,7 +66,7 @@ def node_trouble(survey: Survey, node: Json) -> Trouble | None:
         fault,
         f"Node {name} {what}",
         (quote(f"Condition {found.get('type')} is {found.get('status')}: {found.get('message') or ''}"),),
-        (f"Keep new pods off it: {kubectl('cordon', name)}",),
+        (_REMEDIES[fault].format(name), f"Keep new pods off it: {kubectl('cordon', name)}"),
         since=when(found, "lastTransitionTime"),
         culprit=(Kind.NODE, name),
         query=kubectl("describe", "node", name),
@@ -69,7 +85,9 @@ def broken_nodes(survey: Survey) -> Iterator[Finding]:
         if pod.phase not in ("Succeeded", "Failed"):
             hosted[pod.node].append(pod)
     for name, node in survey.all("Node").items():
+        asked = survey.question.subject == name
         if not (trouble := node_trouble(survey, node)):
+            yield from _past_trouble(survey, node) if asked else ()
             continue
         pods = hosted[name] if trouble.fault is not Fault.NODE_PRESSURE else []
         pods = [pod for pod in pods if pod.workload.kind != "DaemonSet"]
@@ -77,20 +95,43 @@ def broken_nodes(survey: Survey) -> Iterator[Finding]:
             here = [pod for pod in workload.pods if pod.node == name and pod.active]
             if here or workload.ready < (workload.desired or 0):
                 yield harm(survey, workload, trouble, trouble.since, "", here)
-        yield node_finding(name, trouble, frozenset(), 2 * ODDITY)
+        yield node_finding(name, trouble, frozenset(), OUTAGE if asked else 2 * ODDITY)
+
+
+def _past_trouble(survey: Survey, node: Json) -> Iterator[Finding]:
+    """What the Events say of a node that is well just now."""
+    name = name_of(node)
+    for words, reasons, fault in _PAST:
+        events = [
+            e for e in survey.snapshot.events("Node", node) if re.match(reasons, e.reason) and survey.recent(e.last)
+        ]
+        if events:
+            times = sum(event.count for event in events)
+            statement = (
+                f"Node {name} is well now, and reported {times} time{'s' * (times > 1)}: {quote(events[-1].message)}"
+            )
+            steps, query = (f"Keep new pods off it: {kubectl('cordon', name)}",), kubectl("describe", "node", name)
+            trouble = Trouble(fault, statement, steps=steps, since=min(event.first for event in events), query=query)
+            yield node_finding(name, trouble, frozenset(), HARM if survey.question.mentions(words) else DOUBTFUL)
 
 
 def evictions(survey: Survey) -> Iterator[Finding]:
     for workload in survey.snapshot.workloads:
         evicted = [pod for pod in workload.pods if dig(pod.obj, "status", "reason") == "Evicted"]
         times = {pod: when(condition(pod.obj, "Ready"), "lastTransitionTime") or pod.born for pod in evicted}
-        if not (evicted := [pod for pod in evicted if survey.recent(times[pod])]):
+        evicted.sort(key=lambda pod: times[pod] or 0)
+        if not evicted or not (survey.recent(times[evicted[-1]]) or workload.ready < (workload.desired or 1)):
             continue
-        pod, since = evicted[-1], earliest(times[pod] for pod in evicted)
+        pod, since = evicted[-1], times[evicted[-1]] or 0
+        for earlier in reversed(evicted):
+            since = times[earlier] or since if since - (times[earlier] or 0) < RECENT else since
+        count = sum((times[other] or 0) >= since for other in evicted)
         message = quote(dig(pod.obj, "status", "message") or "")
-        trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {}))
-        trouble = trouble or Trouble(Fault.EVICTED, f"{workload} had {len(evicted)} pods evicted: {message}")
-        replaced = workload.ready >= (workload.desired or 1) and len(evicted) < MIN_LINES
+        step = edit(survey.snapshot, workload, "Raise the limit or request that the message names, or use less")
+        own = Trouble(Fault.EVICTED, f"{workload} had {count} pod{'s' * (count > 1)} evicted: {message}", steps=(step,))
+        trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {})) or own
+        asked = survey.question.about(workload.service, "evict|replac|restart|kill|disappear|dies")
+        replaced = workload.ready >= (workload.desired or 1) and count < MIN_LINES and not asked
         trouble = replace(
             trouble, evidence=(f"Pod {pod.name} was evicted: {message}",), cap=DOUBTFUL if replaced else 1
         )
@@ -136,7 +177,7 @@ def node_finding(node: str, trouble: Trouble, victims: frozenset[str], weight: f
 
 def _never_connected(complaint: Complaint) -> bool:
     connecting = re.search(r"(?i)dial|connect", complaint.example)
-    return complaint.error in (ClientError.LOOKUP, ClientError.REFUSED) or (
+    return (complaint.error in (ClientError.LOOKUP, ClientError.REFUSED) and not complaint.no_such_host) or (
         complaint.error is ClientError.TIMED_OUT and bool(connecting)
     )
 

@@ -4,13 +4,16 @@ import re
 from dataclasses import replace
 
 from inquest.faults import Fault
-from inquest.kube.checks.crashes import exits
+from inquest.kube.checks import listeners
+from inquest.kube.checks.causes import explain
+from inquest.kube.checks.crashes import Exit, exits, last_lines
+from inquest.kube.lastlines import repeated, root_error
 from inquest.kube.objects import Json, dig, each, listed, part, quantity, quote, when
 from inquest.kube.pods import unready_since
 from inquest.kube.revisions import limit_before
 from inquest.kube.snapshot import Pod, containers
-from inquest.kube.steps import fix
-from inquest.kube.survey import DOUBTFUL, RECENT, Survey, Trouble
+from inquest.kube.steps import edit
+from inquest.kube.survey import DOUBTFUL, LASTING, RECENT, Survey, Trouble
 
 WARM_UP = 90.0
 """Seconds past its probes' own allowance for which a container that is not listening may just be starting."""
@@ -26,15 +29,9 @@ _OTHER_PROTOCOL = re.compile(
 
 def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
     for end in exits(pod):
-        kills = [
-            found[1]
-            for event in survey.snapshot.events("Pod", pod.obj)
-            if (found := re.match(rf"Container {re.escape(end.name)} failed (liveness|startup) probe", event.message))
-            and event.last > (end.finished or survey.now) - RECENT
-        ]
-        if not kills or not end.loops(survey.now):
+        if not end.matters(survey) or not (kind := _killer(survey, end)):
             continue
-        kind, container = kills[-1], _declared(pod, end.name)
+        container = _declared(pod, end.name)
         probe = part(container, f"{kind}Probe")
         message = _failure(survey, pod, kind)
         grace = pod.spec.get("terminationGracePeriodSeconds") or 30
@@ -43,15 +40,20 @@ def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
             fault, why = Fault.LIVENESS_PROBE_WRONG_PORT, wrong
         elif wrong := _wrong_protocol(container, kind, message):
             fault, why = Fault.LIVENESS_PROBE_WRONG_PROTOCOL, wrong
+        elif misplaced := _not_listening(survey, pod, container, probe, message, Fault.LIVENESS_PROBE_WRONG_PORT):
+            return replace(misplaced, since=end.since(survey))
         elif _NO_LISTENER.search(message) and end.ran <= _allowance(probe) + grace + 10:
             fault, why = Fault.LIVENESS_PROBE_TOO_EARLY, f"gives it only {_allowance(probe):.0f} s to start listening"
         else:
-            fault, why = Fault.LIVENESS_PROBE_FAILING, f"fails: {_detail(message)}"
-            cap = DOUBTFUL if _SLOW.search(message) else cap  # Slowness has a cause of its own.
+            fault, why = Fault.LIVENESS_PROBE_FAILING, f"fails: {_detail(message)}" if message else "fails"
+            why += _timeout(probe, message)
+            # Slowness has a cause of its own, which only telemetry can show.
+            cap = DOUBTFUL if _SLOW.search(message) and not survey.matters(pod.workload.service) else cap
         statement = f"{end.who} is restarted because its {kind} probe {why}"
-        evidence = (f"{end.restarts} restarts", *filter(None, [quote(message)]))
-        since = end.since(survey)
-        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), since, cap, settling=end.restarts < 2)
+        logged = [f"Log: {quote(line)}" for line in last_lines(survey, end)[-1:]]
+        evidence = (f"{end.restarts} restarts", *filter(None, [quote(message)]), *logged)
+        steps = _steps(survey, pod, fault, kind)
+        trouble = Trouble(fault, statement, evidence, steps, end.since(survey), cap, settling=end.restarts < 2)
         return _starved(survey, pod, container, message, trouble)
     return None
 
@@ -74,19 +76,30 @@ def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
             fault, why = Fault.READINESS_PROBE_WRONG_PORT, wrong
         elif wrong := _wrong_protocol(container, "readiness", message):
             fault, why = Fault.READINESS_PROBE_WRONG_PROTOCOL, wrong
+        elif misplaced := _not_listening(survey, pod, container, probe, message, Fault.READINESS_PROBE_WRONG_PORT):
+            return replace(misplaced, settling=survey.now - started < WARM_UP / 3)
         else:
             message = message or _failure(survey, pod, "startup")
             fault, why = Fault.READINESS_PROBE_FAILING, f"fails: {_detail(message)}" if message else "fails"
             # No wait mends a path that does not exist.
             settling = starting and not re.search(r"statuscode: 40[145]", message)
             slow = _SLOW.search(message) and (not _NO_LISTENER.search(message) or unready_since(pod) != pod.born)
+            why += _timeout(probe, message)
+            slow = slow and not survey.matters(pod.workload.service)
             cap = DOUBTFUL if slow or (settling and pod.workload.ready) else cap
         if settling and message and unready_since(pod) != pod.born and not status.get("restartCount"):
             settling = False  # It was ready before, so this is no start-up.
         path = dig(probe, "httpGet", "path")
         statement = f"{pod.workload} gets no traffic because its readiness probe{f' on {path}' if path else ''} {why}"
         evidence = (quote(message),) if message else ()
-        trouble = Trouble(fault, statement, evidence, _steps(survey, pod), None, cap, settling)
+        steps, lines = _steps(survey, pod, fault, "readiness"), survey.output(pod, status["state"]["running"])
+        if fault is Fault.READINESS_PROBE_FAILING and (said := root_error(lines[-12:]) or " / ".join(repeated(lines))):
+            cause = explain(survey, pod, str(status.get("name")), [], said)
+            statement += f"; it logs: {quote(said)}" + (f"; {cause.why}" if cause else "")
+            evidence, steps = (*evidence, f"Log: {quote(said)}"), (*(cause.steps if cause else ()), *steps)
+            fault = cause.fault if cause and cause.fault is Fault.ACCESS_FORBIDDEN else fault
+            settling = settling and not (repeated(lines) and survey.now - started >= LASTING)
+        trouble = Trouble(fault, statement, evidence, steps, None, cap, settling)
         return _starved(survey, pod, container, message, trouble)
     return None
 
@@ -97,6 +110,35 @@ def probe_port(container: Json, probe: Json) -> int | str | None:
     return next((p.get("containerPort") for p in each(container, "ports") if port and p.get("name") == port), port)
 
 
+def _killer(survey: Survey, end: Exit) -> str | None:
+    """The probe that ended the run. The kubelet drops repeated Events, so an old one counts too."""
+    signalled = end.end.get("exitCode") in (0, 137, 143)
+    wording = re.compile(rf"(?:Init c|C)ontainer {re.escape(end.name)} failed (liveness|startup) probe")
+    for event in reversed(survey.snapshot.events("Pod", end.pod.obj)):
+        if (found := wording.match(event.message)) and (
+            signalled or event.last > (end.finished or survey.now) - RECENT
+        ):
+            return found[1]
+    container, grace = end.pod.container(end.name), end.pod.spec.get("terminationGracePeriodSeconds") or 30
+    for kind in ("startup", "liveness") if end.end.get("exitCode") in (137, 143) else ():
+        if probe := container.get(f"{kind}Probe"):
+            period = probe.get("periodSeconds") or 10
+            if _failure(survey, end.pod, kind) or -period <= end.ran - _allowance(probe) <= grace + period:
+                return kind
+    return None
+
+
+def _not_listening(
+    survey: Survey, pod: Pod, container: Json, probe: Json, message: str, fault: Fault
+) -> Trouble | None:
+    closed = not message or "connection refused" in message
+    return listeners.misplaced(survey, pod, port, fault) if closed and (port := probe_port(container, probe)) else None
+
+
+def _timeout(probe: Json, message: str) -> str:
+    return f" (timeoutSeconds is {probe.get('timeoutSeconds') or 1})" if _SLOW.search(message) else ""
+
+
 def _starved(survey: Survey, pod: Pod, container: Json, message: str, trouble: Trouble) -> Trouble:
     """A sound probe gets no answer from a container that has just lost most of its CPU."""
     before, limit = limit_before(pod.workload, container, "cpu"), dig(container, "resources", "limits", "cpu")
@@ -105,7 +147,8 @@ def _starved(survey: Survey, pod: Pod, container: Json, message: str, trouble: T
     if not (cut and unanswered and trouble.fault in _UNEXPLAINED):
         return trouble
     statement = f"{pod.workload} misses its probes since a rollout cut its CPU limit from {before} to {limit}"
-    return replace(trouble, fault=Fault.CPU_THROTTLED, statement=statement, steps=())
+    steps = (edit(survey.snapshot, pod.workload, "Raise the CPU limit"),)
+    return replace(trouble, fault=Fault.CPU_THROTTLED, statement=statement, steps=steps)
 
 
 def _declared(pod: Pod, name: str | None) -> Json:
@@ -161,5 +204,8 @@ def _speaks(probe: Json) -> str | None:
     return dig(probe, "httpGet", "scheme") or next((name for key, name in _HANDLERS.items() if probe.get(key)), None)
 
 
-def _steps(survey: Survey, pod: Pod) -> tuple[str, ...]:
-    return (fix(pod.workload.obj, "If the probe is at fault, correct it", survey.kubectl("edit", pod.workload.ref)),)
+def _steps(survey: Survey, pod: Pod, fault: Fault, kind: str) -> tuple[str, ...]:
+    what = f"If the {kind} probe is at fault, correct it" if fault in _UNEXPLAINED else f"Correct the {kind} probe"
+    if fault is Fault.LIVENESS_PROBE_TOO_EARLY:
+        what = "Raise the startup probe's failureThreshold" if kind == "startup" else "Add a startup probe"
+    return (edit(survey.snapshot, pod.workload, what),)

@@ -19,9 +19,11 @@ from inquest.kube.objects import (
     quote,
     selects,
     spell,
+    when,
 )
+from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Pod
-from inquest.kube.steps import fix
+from inquest.kube.steps import edit
 from inquest.kube.survey import RECENT, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
@@ -58,7 +60,7 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
         broken = node_trouble(survey, node) if "taint" in message and _room(pod, node) else None
         if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
-    steps: tuple[str, ...] = ()
+    steps: tuple[str, ...] = (edit(survey.snapshot, pod.workload, "Add a node that fits, or ask for less"),)
     if fault := _commonest(message, _LATE):
         why = _no_room(pod, fault, wanted, message)
     elif nodes and (found := _no_node(survey, pod, nodes)):
@@ -73,10 +75,31 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
         e.reason in ("TriggeredScaleUp", "Nominated") and survey.now - e.last < AUTOSCALER_GRACE for e in events
     )
     statement = f"{pod.workload} cannot be scheduled: {why}"
+    if fault in _LATE.values() and (preemption := _preemption(survey, pod)):
+        fault, statement = (
+            Fault.PREEMPTED,
+            f"{pod.workload} was preempted {preemption}, and cannot be scheduled again: {why}",
+        )
+        steps = (edit(survey.snapshot, pod.workload, "Add a node, or give it a higher priorityClassName"),)
     usable = [name_of(node) for node in wanted if not _reserved(pod, node)]
     shared = (Kind.NODE, usable[0]) if len(usable) == 1 and fault in _EARLY.values() else None
     evidence = (quote(message),) if message else ()
     return Trouble(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
+
+
+def _preemption(survey: Survey, pod: Pod) -> str | None:
+    """What took the place of the pod's predecessor. A pod of another namespace is not named."""
+    born, priority = pod.born or 0, pod.spec.get("priority") or 0
+    events = [e for service, e in survey.snapshot.events_of_pods("Preempted") if service == pod.workload.service]
+    messages = [event.message for event in events if abs(event.last - born) < RECENT]
+    for other in survey.snapshot.pods.values():
+        named = any(str(dig(other.obj, "metadata", "uid")) in message for message in messages)
+        # Events expire. A pod of higher priority that waited and was placed as this one was made tells the same.
+        placed = when(condition(other.obj, "PodScheduled"), "lastTransitionTime") or 0
+        displaced = other.node and (other.born or 0) <= born < placed < born + 60 and len(revisions(pod.workload)) < 2
+        if (other.spec.get("priority") or 0) > priority and (named or displaced):
+            return f"by {other.workload}, whose priority is {other.spec['priority']} against its own {priority}"
+    return "by a pod of higher priority" if messages else None
 
 
 def _commonest(message: str, reasons: dict[str, Fault]) -> Fault | None:
@@ -105,12 +128,12 @@ def _no_room(pod: Pod, fault: Fault, nodes: list[Json], message: str) -> str:
 
 
 def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
-    edit = fix(pod.workload.obj, "Change where the pods may run", survey.kubectl("edit", pod.workload.ref))
+    move = edit(survey.snapshot, pod.workload, "Change where the pods may run")
     workers = [node for node in nodes if not _reserved(pod, node)] or nodes
     if not any(_selected(pod, node) and _affine(pod, node) for node in workers) and not _terms(pod):
         workers = [node for node in nodes if _selected(pod, node)] or workers  # It asks for the control plane.
     if not (wanted := [node for node in workers if _selected(pod, node) and _affine(pod, node)]):
-        steps = (f"See the nodes' labels: {kubectl('get', 'nodes', '--show-labels')}", edit)
+        steps = (move, f"See the nodes' labels: {kubectl('get', 'nodes', '--show-labels')}")
         if not any(_selected(pod, node) for node in workers):
             selector = spell({"matchLabels": pod.spec.get("nodeSelector")})
             return Fault.NODE_SELECTOR_MISMATCH, f"no node matches its nodeSelector {selector}", steps
@@ -122,7 +145,7 @@ def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, t
         return None
     if len(tainted) > len(cordoned):
         spelled = listed(f"{t.get('key')}={t.get('value') or ''}:{t.get('effect')}" for t in tainted.values())
-        return Fault.UNTOLERATED_TAINT, f"it does not tolerate the taint {spelled} on {listed(tainted)}", (edit,)
+        return Fault.UNTOLERATED_TAINT, f"it does not tolerate the taint {spelled} on {listed(tainted)}", (move,)
     step = f"If the maintenance is over: {kubectl('uncordon', *cordoned[:4])}"
     return Fault.NODE_CORDONED, f"the nodes that it could use are cordoned ({listed(cordoned)})", (step,)
 
@@ -157,7 +180,8 @@ def _requested(pod: Pod, resource: str) -> float:
 
 def _room(pod: Pod, node: Json) -> bool:
     allocatable = part(node, "status", "allocatable")
-    return all(_requested(pod, r) <= quantity(allocatable[r]) for r in ("cpu", "memory") if r in allocatable)
+    wanted = {name for c in each(pod.spec, "containers") for name in part(c, "resources", "requests")}
+    return all(_requested(pod, resource) <= quantity(allocatable.get(resource)) for resource in wanted)
 
 
 def _barring(pod: Pod, node: Json) -> list[Json]:

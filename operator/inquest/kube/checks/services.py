@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from inquest.faults import Fault
 from inquest.kube.addresses import Address
 from inquest.kube.changes import SAME_WRITE
 from inquest.kube.checks.admission import quota_trouble, usage
+from inquest.kube.checks.listeners import UNREACHABLE
 from inquest.kube.checks.probes import probe_port
 from inquest.kube.findings import ClientError, Complaint, Finding
 from inquest.kube.objects import (
@@ -27,8 +29,8 @@ from inquest.kube.objects import (
 )
 from inquest.kube.revisions import configured
 from inquest.kube.snapshot import Pod, Workload, containers
-from inquest.kube.steps import fix
-from inquest.kube.survey import DOUBTFUL, LIKELY, ODDITY, OUTAGE, SHARED, Survey
+from inquest.kube.steps import edit, fix
+from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, SHARED, Survey
 from inquest.resource.hypothesis import Kind
 
 _CHANGED = "endpoints.kubernetes.io/last-change-trigger-time"
@@ -71,7 +73,9 @@ def wrong_ports(survey: Survey) -> Iterator[Finding]:
             if not found or not all(found) or not (misfit := found[0]):
                 continue
             fault, why, weight, field, right = misfit
-            if not all(map(all, verdicts)) and port.get("port") not in used:
+            if _asked(survey, name, spare=len(ports) > 1):
+                weight = max(weight, LIKELY)
+            elif not all(map(all, verdicts)) and port.get("port") not in used:
                 weight = ODDITY  # A spare port, such as one for metrics.
             elif weight < OUTAGE:
                 missed, changed = survey.missed(survey.snapshot.called(name)), survey.recent(_changed(survey, name))
@@ -82,13 +86,61 @@ def wrong_ports(survey: Survey) -> Iterator[Finding]:
             yield _finding(survey, name, fault, f"Service {name} {why}", weight, [], steps)
 
 
+def selects_too_much(survey: Survey) -> Iterator[Finding]:
+    """Some calls then reach pods of another workload, which has nothing on that port."""
+    for name, service in _selecting(survey):
+        pods = {pod.workload: pod for pod in survey.snapshot.selected(name) if pod.ready}
+        # A named targetPort leaves out the pods that lack it, and a headless Service is often only for discovery.
+        targets = {port.get("targetPort") or port.get("port") for port in each(service, "spec", "ports")}
+        targets = {target for target in targets if isinstance(target, int)}
+        if len(pods) < 2 or not targets or dig(service, "spec", "clusterIP") == "None":
+            continue
+        declared = {
+            workload: {port.get("containerPort") for c in containers(pod.spec) for port in each(c, "ports")}
+            for workload, pod in pods.items()
+        }
+        meant = [w for w in pods if declared[w] & targets] or [w for w in pods if w.name == name]
+        if not meant or not (others := [workload for workload in pods if workload not in meant]):
+            continue
+        called = survey.snapshot.called(name)
+        weight = (
+            LIKELY
+            if survey.missed(called)
+            else HARM
+            if called in survey.needed and not survey.measured(called)
+            else DOUBTFUL
+        )
+        statement = (
+            f"Service {name} also selects the pods of {listed(others)}, which do not serve its port {listed(targets)}"
+        )
+        right = {k: v for k, v in labels_of(meant[0].template).items() if k not in _ROLE_LABELS}
+        step = _patch(survey, name, "Narrow the selector", "/spec/selector", right)
+        if any(right.items() <= pods[other].labels.items() for other in others):
+            step = edit(survey.snapshot, others[0], "Give the other pods labels of their own")
+        since = latest([_edit(service), created(service), earliest(pod.born for w in others for pod in w.pods)])
+        evidence = [f"Its selector is {spell({'matchLabels': part(service, 'spec', 'selector')})}"]
+        found = _finding(survey, name, Fault.SELECTOR_TOO_WIDE, statement, weight, evidence, [step])
+        yield replace(found, since=since, outage=False, never_worked=False)
+
+
+def _asked(survey: Survey, name: str, *, spare: bool) -> bool:
+    """Whether the question says that this very Service cannot be reached. Only a scrape tells of a spare port."""
+    spec, called = survey.question.spec, survey.snapshot.called(name)
+    if name not in (spec.service, spec.subject and spec.subject.name):
+        return False
+    return survey.question.mentions("TargetDown") or (
+        not spare and survey.matters(called) and survey.question.mentions(UNREACHABLE)
+    )
+
+
 def moved_ports(survey: Survey) -> Iterator[Finding]:
     for address in survey.directory.configured:
         if (ports := other_ports(survey, address)) and moved_away(survey, address):
             name = survey.directory.service_object(address.host) or address.host
             statement = f"Service {name} now has port {listed(ports)}, and {address.workload} still calls {address}"
             weight = OUTAGE if survey.missed(survey.snapshot.called(name)) else DOUBTFUL
-            yield _finding(survey, name, Fault.WRONG_TARGET_PORT, statement, weight, [], [])
+            step = _patch(survey, name, "Restore the port", "/spec/ports/0/port", address.port)
+            yield _finding(survey, name, Fault.WRONG_TARGET_PORT, statement, weight, [], [step])
 
 
 def other_ports(survey: Survey, address: Address) -> set[int]:
@@ -190,7 +242,8 @@ def _misfit(port: Json, siblings: list[Json], pod: Pod) -> tuple[Fault, str, flo
             return None
         why = f"has port {port.get('port')} as {protocol}, and its pods serve {listed(spoken)}"
         return Fault.WRONG_PROTOCOL, why, OUTAGE, "protocol", min(spoken)
-    right = next(iter(served)) if len(served) == 1 else None
+    nearest = sorted(served - {None}, key=lambda number: abs(number - (port.get("port") or 0)))
+    right = next(iter(nearest), None)
     if isinstance(target, str):
         why = f"forwards to the port named {target}, and its pods have no port of that name"
         return Fault.WRONG_TARGET_PORT, why, OUTAGE, "targetPort", right

@@ -5,7 +5,8 @@ import re
 from inquest.faults import Fault
 from inquest.kube.objects import Json, dig, each, listed, quote
 from inquest.kube.snapshot import Pod
-from inquest.kube.survey import DOUBTFUL, Survey, Trouble
+from inquest.kube.steps import edit
+from inquest.kube.survey import Survey, Trouble
 
 PATIENCE = 60.0
 """Seconds for which the kubelet's retries may still mend a sandbox, or a pull from a busy registry."""
@@ -51,11 +52,15 @@ def missing_configuration(survey: Survey, pod: Pod) -> Trouble | None:
             if not secret and not found["key"] and name in survey.all("ConfigMap"):
                 return None
             lack = f"has no key {found['key']}" if found["key"] else "does not exist"
+            remedy = f"Add {found['key']} to" if found["key"] else "Create"
             return Trouble(
                 Fault.MISSING_SECRET if secret else Fault.MISSING_CONFIG_MAP,
                 f"{pod.workload} cannot start: {kind} {name} {lack}",
                 (quote(message),),
-                (f"Look for it under another name: {survey.kubectl('get', kind.lower())}",),
+                (
+                    edit(survey.snapshot, pod.workload, f"{remedy} {kind} {name}, or correct the reference"),
+                    f"Look for it under another name: {survey.kubectl('get', kind.lower())}",
+                ),
             )
     return None
 
@@ -82,36 +87,33 @@ def image_not_pulled(survey: Survey, pod: Pod) -> Trouble | None:
             # Docker Hub's own images are all public, and it answers "denied" for a name that it does not know.
             fault, why = Fault.IMAGE_NOT_FOUND, "Docker Hub has no such public image"
     unexplained = fault is Fault.IMAGE_PULL_FAILURE and survey.now - (pod.born or 0) < PATIENCE
-    return Trouble(fault, f"{pod.workload} cannot pull {image}: {why}", tuple(evidence), settling=unexplained)
+    why = f"{why}: {evidence[0]}" if fault is Fault.IMAGE_PULL_FAILURE and evidence else why
+    remedy = (
+        "Give it a valid imagePullSecret"
+        if fault is Fault.IMAGE_PULL_UNAUTHORIZED
+        else "Use an image that can be pulled"
+    )
+    statement, steps = f"{pod.workload} cannot pull {image}: {why}", (edit(survey.snapshot, pod.workload, remedy),)
+    return Trouble(fault, statement, tuple(evidence), steps, settling=unexplained)
 
 
 def cannot_start(survey: Survey, pod: Pod) -> Trouble | None:
     ends = [dig(status, state, "terminated") or {} for status in pod.statuses for state in ("state", "lastState")]
     failed = [end.get("message") or "" for end in ends if end.get("reason") in ("StartError", "ContainerCannotRun")]
     sandbox = pod.phase == "Pending" and not any(map(_has_run, pod.statuses))
+    failed += [""] * bool(survey.warnings(pod, "FailedPostStartHook"))
     if pod.ready or not (failed or sandbox or waiting(pod, *_FAILING)):
         return None
     messages = [*filter(None, failed), *said(survey, pod, "FailedCreatePodSandBox" if sandbox else "Failed", "Failed")]
+    messages = [*(event.message for event in survey.warnings(pod, "FailedPostStartHook")[:1]), *messages]
     if not messages:
         return None
     denied = "permission denied" in messages[0].lower()
     return Trouble(
         Fault.PERMISSION_DENIED if denied else Fault.CONTAINER_CANNOT_START,
         f"{pod.workload} cannot start: {quote(messages[0])}",
+        steps=(edit(survey.snapshot, pod.workload, "Correct what the message names"),),
         settling=not (failed or waiting(pod, *_FAILING)) and survey.now - (pod.born or 0) < PATIENCE,
-    )
-
-
-def still_starting(survey: Survey, pod: Pod) -> Trouble | None:
-    """Nothing says why, so it is only a place to look. An init container is often waiting for something else."""
-    waited = survey.now - (pod.born or survey.now)
-    if pod.phase != "Pending" or not pod.node or waited < 5 * PATIENCE:
-        return None
-    inits = each(pod.obj, "status", "initContainerStatuses")
-    busy = next((s.get("name") for s in inits if dig(s, "state", "running") is not None and not s.get("ready")), None)
-    where = f"init container {busy} has not finished" if busy else "its containers have not been created"
-    return Trouble(
-        Fault.CONTAINER_CANNOT_START, f"{pod.workload} is not up after {waited:.0f} s: {where}", cap=DOUBTFUL
     )
 
 

@@ -23,15 +23,17 @@ from inquest.kube.objects import (
     quote,
     selects,
     spell,
+    when,
 )
+from inquest.kube.pods import finding_about
 from inquest.kube.snapshot import Pod
-from inquest.kube.survey import MIN_LINES, ODDITY, RECENT, Survey, Trouble
-from inquest.resource.hypothesis import Kind
+from inquest.kube.survey import HARM, MIN_LINES, ODDITY, RECENT, Survey, Trouble
 
 PROVISIONING = 120.0
 """Seconds that a cloud may take to create or attach a disk."""
 NEARLY_FULL = 0.8
 """The share of a storage quota past which one more claim may well not fit."""
+_BAD_PHASES = ("Failed", "Pending")
 _WRITES = {
     Fault.DISK_FULL: r"no space left on device",
     Fault.PERMISSION_DENIED: r"read-only file system|\b(?:open|mkdir|chown|file)\w* .{0,200}: permission denied",
@@ -50,7 +52,10 @@ def claim_unbound(survey: Survey, pod: Pod) -> Trouble | None:
             return Trouble(
                 fault,
                 f"{pod.workload} waits for claim {name}, {reason}",
-                steps=(f"Compare the claim with the volumes: {kubectl('get', 'pv,storageclass', '-o', 'wide')}",),
+                steps=(
+                    f"Provide a volume that fits claim {name}, or create the claim again so that it fits one.",
+                    f"Compare the claim with the volumes: {kubectl('get', 'pv,storageclass', '-o', 'wide')}",
+                ),
                 since=pod.born,
                 settling=fault is Fault.CLAIM_UNBOUND and survey.now - (created(claim) or 0) < PROVISIONING,
                 query=survey.kubectl("describe", "pvc", name),
@@ -73,11 +78,30 @@ def cannot_write(survey: Survey) -> Iterator[Finding]:
     """A process that lives on while its writes fail."""
     found = survey.grep("|".join(_WRITES.values()))
     for fault, pattern in _WRITES.items():
-        for name, lines in survey.still_said(found, pattern).items():
+        for name, lines in survey.still_logged(found, pattern).items():
             if len(lines) >= MIN_LINES and name in survey.snapshot.named:
                 query = survey.kubectl("logs", survey.snapshot.named[name][0].ref, "--tail=50")
                 statement, since = f"{name} cannot write: {quote(lines[-1].text)}", earliest(x.time for x in lines)
-                yield Finding(Kind.SERVICE, name, fault, statement, query, frozenset({name}), 2 * ODDITY, since, False)
+                remedy = (
+                    "Free space on its volume, or enlarge it."
+                    if fault is Fault.DISK_FULL
+                    else "Give it a writable volume at that path."
+                )
+                weight = HARM if survey.matters(name) else 2 * ODDITY
+                yield finding_about(name, fault, statement, query, weight, since, [remedy])
+
+
+def failed_volumes(survey: Survey) -> Iterator[Finding]:
+    for name, volume in survey.all("PersistentVolume").items():
+        if survey.question.names("PersistentVolume", name) and (phase := dig(volume, "status", "phase")) in _BAD_PHASES:
+            statement = (
+                f"PersistentVolume {name} is {phase}: {quote(dig(volume, 'status', 'message') or 'no reason given')}"
+            )
+            query, since = kubectl("describe", "pv", name), when(volume, "status", "lastPhaseTransitionTime")
+            steps = ["Repair what the message names in the storage system, or delete the volume by hand."]
+            yield finding_about(
+                survey.question.subject or name, Fault.CLAIM_UNBOUND, statement, query, HARM, since, steps
+            )
 
 
 def _missing(survey: Survey, pod: Pod, claim: str) -> Trouble:

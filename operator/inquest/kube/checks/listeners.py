@@ -1,0 +1,82 @@
+"""Servers that run, and listen where nobody calls: on loopback, or on another port."""
+
+import re
+from collections.abc import Iterator
+
+from inquest.faults import Fault
+from inquest.kube.findings import ClientError, Finding
+from inquest.kube.objects import Json, dig, each, listed, quote
+from inquest.kube.pods import finding_about
+from inquest.kube.revisions import configured
+from inquest.kube.snapshot import Pod
+from inquest.kube.steps import edit
+from inquest.kube.survey import DOUBTFUL, LIKELY, OUTAGE, Survey, Trouble, cite
+
+UNREACHABLE = r"refus|connect|reach|50[234]|down|timeout|time[sd] out|no (answer|response)|gateway|respond"
+"""Words of a symptom that a closed port would explain."""
+_LOOPBACK = r"127\.0\.0\.1|localhost|\[::1\]"
+_SOCKET = re.compile(
+    rf"(?:(?P<loopback>{_LOOPBACK})|0\.0\.0\.0|\[::\]|\*|(?<![\w.\]]))(?::|\"?,? port )(?P<port>\d{{2,5}})\b(?![:.]\d)"
+    r"|\bport(?:\(s\))?[:=]? ?(?P<bare>\d{2,5})\b"
+)
+_BIND = re.compile(rf"(?i)(?:^|[\s-])(?:host|bind|listen|b)[\w-]{{0,9}}[= ]+({_LOOPBACK})(?::(\d+))?(?!\S)")
+
+
+def misplaced(survey: Survey, pod: Pod, port: object, wrong_port: Fault) -> Trouble | None:
+    """Why nothing answers at the pod's address on this port, if its containers say where they listen."""
+    sockets = [socket for status in pod.statuses for socket in _sockets(pod, status)]
+    here = [socket for socket in sockets if socket[1] in (str(port), None)]
+    if here and all(host for host, _, _ in here):
+        host, _, source = here[0]
+        step = edit(survey.snapshot, pod.workload, "Make it listen on 0.0.0.0")
+        statement = f"{pod.workload} listens on {host}:{port} only, which nothing outside its pod can reach"
+        return Trouble(Fault.LISTENS_ON_LOOPBACK, statement, (source,), (step,))
+    if not here and (others := {number for host, number, _ in sockets if not host}):
+        step = edit(
+            survey.snapshot, pod.workload, f"Make it listen on {port}, or use {listed(others)} for it everywhere"
+        )
+        statement = f"{pod.workload} is called on port {port}, and its log says that it listens on {listed(others)}"
+        return Trouble(wrong_port, statement, (sockets[-1][2],), (step,))
+    return None
+
+
+def closed_ports(survey: Survey) -> Iterator[Finding]:
+    """Many programs print "localhost" and listen everywhere, so somebody must also fail to connect."""
+    for name, service in survey.all("Service").items():
+        pod = next((pod for pod in survey.snapshot.selected(name) if pod.ready), None)
+        ports = [_target(pod, port) for port in each(service, "spec", "ports")] if pod else []
+        troubles = [misplaced(survey, pod, port, Fault.WRONG_TARGET_PORT) for port in ports if pod]
+        if not (pod and troubles and all(troubles) and (trouble := troubles[0])):
+            continue
+        called = survey.snapshot.called(name)
+        refused = survey.about(called, errors=[ClientError.REFUSED, ClientError.RESET, ClientError.UNAVAILABLE])
+        if refused or survey.unanswered(called):
+            weight = OUTAGE
+        elif survey.question.about(called):
+            sure = "localhost" not in trouble.statement and survey.question.mentions(UNREACHABLE)
+            weight = LIKELY if sure and not survey.measured(called) else DOUBTFUL
+        else:
+            continue
+        query, evidence = survey.kubectl("logs", pod.name), (*trouble.evidence, *cite(refused))
+        since = configured(pod.workload)
+        yield finding_about(called, trouble.fault, trouble.statement, query, weight, since, trouble.steps, evidence)
+
+
+def _target(pod: Pod, port: Json) -> object:
+    target = port.get("targetPort") or port.get("port")
+    declared = (found for container in each(pod.spec, "containers") for found in each(container, "ports"))
+    return next((found.get("containerPort") for found in declared if found.get("name") == target), target)
+
+
+def _sockets(pod: Pod, status: Json) -> Iterator[tuple[str | None, str | None, str]]:
+    """The host if it is loopback, the port if it is known, and what says so."""
+    states = (dig(status, "state", "running", "listens"), dig(status, "lastState", "terminated", "message"))
+    for line in next(filter(None, states), "").splitlines():
+        for found in _SOCKET.finditer(line) if re.search(r"(?i)listen|running|serving|start|local:", line) else ():
+            if not re.search(r"(?i)metrics|admin|debug|pprof|management|error|fail", line):
+                yield found["loopback"], found["port"] or found["bare"], f"Log: {quote(line)}"
+    container = pod.container(status.get("name"))
+    words = [*each(container, "command"), *each(container, "args")]
+    words += [f"{v.get('name')}={v.get('value')}" for v in each(container, "env")]
+    if len(each(pod.spec, "containers")) == 1 and (bound := _BIND.search(" ".join(map(str, words)))):
+        yield bound[1], bound[2], f"It is started with {bound[0].strip(' -')}"

@@ -1,0 +1,113 @@
+"""Ways in from outside that no controller serves: ingress classes, Gateway API routes and load balancers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from inquest.faults import Fault
+from inquest.kube.findings import Finding
+from inquest.kube.objects import Json, created, dig, each, edited, listed, name_of, part, quote
+from inquest.kube.pods import finding_about
+from inquest.kube.steps import fix, patch
+from inquest.kube.survey import DOUBTFUL, LASTING, LIKELY, Survey
+
+_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
+_FROM_OUTSIDE = (
+    r"ingress|route|gateway|outside|external|public|internet|load.?balancer|40[34]|50[23]|reach|address|\.\w"
+)
+
+
+def ingress_classes(survey: Survey) -> Iterator[Finding]:
+    classes = survey.all("IngressClass")
+    for ingress in survey.all("Ingress").values() if survey.snapshot.complete("IngressClass") else ():
+        wanted = dig(ingress, "spec", "ingressClassName")
+        annotated = dig(ingress, "metadata", "annotations", "kubernetes.io/ingress.class")
+        default = any(dig(found, "metadata", "annotations", _DEFAULT) == "true" for found in classes.values())
+        # A controller that serves an Ingress gives it an address, whatever its class.
+        if each(ingress, "status", "loadBalancer", "ingress") or (wanted or annotated) in classes:
+            continue
+        if wanted or annotated:
+            why = f"asks for the ingress class {wanted or annotated}, which does not exist"
+        elif not default:
+            why = "names no ingress class, and none is the default"
+        else:
+            why = "names no ingress class, and has no address"
+        why += f"; the cluster has {listed(classes)}" if classes else "; the cluster has no IngressClass"
+        step = "Install an ingress controller."
+        if classes:
+            step = patch(
+                survey.snapshot, ingress, "Use a class that exists", {"spec": {"ingressClassName": min(classes)}}
+            )
+        paths = [path for rule in each(ingress, "spec", "rules") for path in each(rule, "http", "paths")]
+        backends = [*(path.get("backend") for path in paths), dig(ingress, "spec", "defaultBackend")]
+        services = [dig(backend, "service", "name") for backend in backends]
+        yield from _unserved(survey, ingress, services, why, step, certain=bool(wanted and classes))
+
+
+def gateway_routes(survey: Survey) -> Iterator[Finding]:
+    for route in (*survey.all("HTTPRoute").values(), *survey.all("GRPCRoute").values()):
+        refs = [ref for rule in each(route, "spec", "rules") for ref in each(rule, "backendRefs")]
+        local = [ref for ref in refs if ref.get("kind") in (None, "Service") and _is_local(survey, ref)]
+        step = fix(route, "Correct the route", survey.kubectl("edit", route["kind"].lower(), name_of(route)))
+        if why := _wrong_backend(survey, local) or _refused(survey, route):
+            certain = "no controller" not in why
+            yield from _unserved(survey, route, [ref.get("name") for ref in local], why, step, certain=certain)
+
+
+def load_balancers(survey: Survey) -> Iterator[Finding]:
+    for name, service in survey.all("Service").items():
+        if dig(service, "spec", "type") == "LoadBalancer" and not each(service, "status", "loadBalancer", "ingress"):
+            warnings = [event.message for event in survey.snapshot.events("Service", service) if event.warning]
+            why = "has no external address: " + (quote(warnings[-1]) if warnings else "no load balancer answers for it")
+            step = "Check the cluster's load balancer controller, and its pool or quota of addresses."
+            found = _unserved(survey, service, [name], why, step, certain=False)
+            yield from (finding for finding in found if warnings or survey.question.about(finding.name))
+
+
+def _wrong_backend(survey: Survey, refs: list[Json]) -> str | None:
+    for ref in refs if survey.snapshot.complete("Service") else ():
+        if (service := survey.all("Service").get(ref.get("name") or "")) is None:
+            return f"sends requests to Service {ref.get('name')}, which does not exist"
+        ports = [port.get("port") for port in each(service, "spec", "ports")]
+        if ports and ref.get("port") not in (None, *ports):
+            return f"sends requests to port {ref['port']} of Service {ref['name']}, which has only {listed(ports)}"
+    return None
+
+
+def _refused(survey: Survey, route: Json) -> str | None:
+    for parent in each(route, "status", "parents"):
+        if failing := _failing(parent, "Accepted", "ResolvedRefs"):
+            return f"is refused by Gateway {dig(parent, 'parentRef', 'name')}: {failing}"
+    parents = [ref for ref in each(route, "spec", "parentRefs") if ref.get("kind") in (None, "Gateway")]
+    for ref in parents if survey.snapshot.complete("Gateway") else ():
+        gateway = survey.all("Gateway").get(ref.get("name") or "")
+        if _is_local(survey, ref) and gateway is None:
+            return f"names Gateway {ref.get('name')}, which does not exist in its namespace"
+        if _is_local(survey, ref) and (failing := _failing(part(gateway, "status"), "Accepted", "Programmed")):
+            return f"is attached to Gateway {ref.get('name')}, which does not work: {failing}"
+    if parents and not each(route, "status", "parents"):
+        return f"names Gateway {listed(ref.get('name') for ref in parents)}, and no controller has accepted it"
+    return None
+
+
+def _failing(status: Json, *kinds: str) -> str | None:
+    failing = (c for c in each(status, "conditions") if c.get("type") in kinds and c.get("status") != "True")
+    return next((quote(f"{c.get('reason')}: {c.get('message') or ''}") for c in failing), None)
+
+
+def _is_local(survey: Survey, ref: Json) -> bool:
+    return ref.get("namespace") in (None, survey.snapshot.namespace)
+
+
+def _unserved(
+    survey: Survey, obj: Json, backends: list[str | None], why: str, step: str, *, certain: bool
+) -> Iterator[Finding]:
+    """It is told of the service that was asked about, if that is behind it, or else of the first one."""
+    names = [survey.directory.resolve(name or "") for name in (*backends, name_of(obj))]
+    services = list(dict.fromkeys(filter(None, names))) or [name_of(obj)]
+    name = survey.question.subject if survey.question.subject in services else services[0]
+    since = edited(obj) or created(obj)
+    asked = survey.question.about(name, _FROM_OUTSIDE) and survey.now - (since or 0) >= LASTING
+    query = survey.kubectl("describe", obj["kind"].lower(), name_of(obj))
+    statement, weight = f"{obj['kind']} {name_of(obj)} {why}", LIKELY if certain or asked else DOUBTFUL - 0.15
+    found = finding_about(name, Fault.WRONG_ROUTE, statement, query, weight, since, [step])
+    yield replace(found, victims=frozenset(services), outage=False)
