@@ -28,9 +28,9 @@ HEALTHY = 45
 def main(names: tuple[str, ...], at: tuple[int, ...], ask: bool, folder: Path | None, out: Path) -> None:
     """Play each CASE (by default all) side by side on a real node. Exits with 1 unless every answer is right."""
     if not node.inside():
-        if sys.platform != "linux" or os.geteuid():
+        if not node.possible():
             raise click.UsageError("The lab's node needs root on Linux.")
-        node.prepare()
+        node.prepare(["shop"])
         sys.exit(node.enter([sys.executable, "-m", "lab.cases", *sys.argv[1:]]))
 
     cases, passed = [CASES[name] for name in names or CASES], []

@@ -202,7 +202,7 @@ case(F.CONTAINER_CANNOT_START, "not found in $PATH")(
 )
 
 
-@case(F.CONTAINER_CANNOT_START, "init container wait has not finished", harmful=False)
+@case(F.INIT_CONTAINER_STUCK, "init container wait, which has run for 5 min")
 def stuck_init(w):
     pod = w.waits(w.roll(), "PodInitializing")
     pod["status"]["initContainerStatuses"] = [{"name": "wait", "state": {"running": {}}}]
@@ -338,3 +338,9 @@ def controller_manager(w):
     spec = {"holderIdentity": "control_1f", "renewTime": ago(300)}
     w.add("Lease", "kube-controller-manager", namespace="kube-system", spec=spec)
     w.remove_pod()
+
+
+@case(F.REPLICAS_MISSING, "has 1 of 3 pods: etcd is full")
+def pods_missing(w):
+    w["Deployment", "cart"]["spec"]["replicas"] = 3
+    w.event(w["Deployment", "cart"], "ReplicaSetUpdateError", "etcd is full", first=300)

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inquest.faults import Fault
+from lab.cases.case import load
 from tests.kube.broken import CASES
 from tests.kube.world import World
 
@@ -32,6 +33,7 @@ def test_the_fault_is_named_and_explained(name):
 
 def test_every_fault_of_state_has_a_case():
     untested = {fault for fault in Fault if fault.family not in FROM_TELEMETRY} - {case[1] for case in CASES.values()}
+    untested -= {fault for case in load().values() if len(case.faults) == 1 for fault in case.faults}
     assert untested == {Fault.MEMORY_LEAK, Fault.NETWORK_DELAY, Fault.PACKET_LOSS, Fault.TRAFFIC_SURGE}
 
 

@@ -34,7 +34,7 @@ def test_warnings_on_healthy_or_vanished_pods_are_no_findings(w):
 def test_events_of_an_earlier_pod_with_the_same_name_do_not_count(w):
     pod = w.waits(w.roll(age=100), "ContainerCreating")
     w.event({**pod, "metadata": {**pod["metadata"], "uid": "earlier"}}, "FailedMount", 'secret "x" not found')
-    assert w.findings() == []
+    assert [finding.fault for finding in w.findings()] == [Fault.POD_NOT_READY] and w.harmful() == []
 
 
 @pytest.mark.parametrize("kind", sorted({kind for kind, _ in World().objects}))
@@ -138,9 +138,9 @@ def test_a_probe_that_times_out_is_only_a_symptom(w):
     assert w.findings() and w.harmful() == []
 
 
-def test_a_crash_for_want_of_an_outside_host_is_only_a_symptom(w):
+def test_a_crash_for_want_of_an_outside_host_names_that_host(w):
     w.crashes(w.pod(), "fatal: dial tcp pay.example.com:443: i/o timeout")
-    assert w.findings() and w.harmful() == []
+    assert [(f.kind, f.name, f.victims) for f in w.findings()] == [("External", "pay.example.com", {"cart"})]
 
 
 def test_a_crash_loop_quotes_its_end_and_its_rollout(w):

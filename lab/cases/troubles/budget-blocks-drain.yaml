@@ -2,6 +2,7 @@ answer: minAvailable 1 over one replica allows no eviction.
 symptom: the node drain hangs on the cache pod
 service: cache
 culprit: cache
+faults: [EvictionBlocked]
 mentions: [PodDisruptionBudget]
 objects:
 - {name: cache, port: 8080}

@@ -2,6 +2,7 @@ answer: the router Service also selects the dashboard's pod, which does not serv
 symptom: half of the requests fail
 service: edge
 culprit: router
+faults: [SelectorTooWide]
 mentions: [dashboard, select]
 objects:
 - name: router

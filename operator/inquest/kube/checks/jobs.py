@@ -29,6 +29,7 @@ from inquest.kube.survey import DOUBTFUL, HARM, LASTING, ODDITY, Survey
 
 PILE = 3
 """So many runs at once mean that they start faster than they end."""
+_NOT_STARTED = ("FailedCreate", "MissSchedule", "InvalidSchedule", "UnparseableSchedule", "UnknownTimeZone")
 _NOT_DONE = r"NotCompleted|hang|stuck|never|complet|finish|still|forever|too long|no longer|miss|not |n't |stop|skip"
 
 
@@ -80,7 +81,7 @@ def jobs_not_started(survey: Survey) -> Iterator[Finding]:
             continue
         since, asked = edited(obj) or created(obj), survey.question.about(workload.service)
         last = when(obj, "status", "lastScheduleTime") or 0
-        warnings = [e for e in survey.snapshot.events(workload.kind, obj) if e.warning and e.last > last + 5]
+        warnings = [e for e in survey.snapshot.events(workload.kind, obj) if e.reason in _NOT_STARTED and e.last > last]
         step = edit(survey.snapshot, workload, "Correct its schedule or its startingDeadlineSeconds")
         deadline = dig(obj, "spec", "startingDeadlineSeconds")
         if dig(obj, "spec", "suspend"):

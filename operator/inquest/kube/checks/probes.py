@@ -42,7 +42,7 @@ def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
             fault, why = Fault.LIVENESS_PROBE_WRONG_PROTOCOL, wrong
         elif misplaced := _not_listening(survey, pod, container, probe, message, Fault.LIVENESS_PROBE_WRONG_PORT):
             return replace(misplaced, since=end.since(survey))
-        elif _NO_LISTENER.search(message) and end.ran <= _allowance(probe) + grace + 10:
+        elif _NO_LISTENER.search(message) and (kind == "startup" or end.ran <= 2 * _allowance(probe) + grace + 10):
             fault, why = Fault.LIVENESS_PROBE_TOO_EARLY, f"gives it only {_allowance(probe):.0f} s to start listening"
         else:
             fault, why = Fault.LIVENESS_PROBE_FAILING, f"fails: {_detail(message)}" if message else "fails"

@@ -259,6 +259,8 @@ def _changed(survey: Survey, name: str) -> float | None:
     """When the Service came to be as it is: its last edit or its endpoints' last change, or its pods' rollout."""
     service, slices = survey.all("Service")[name], survey.snapshot.slices.get(name, ())
     moved = latest(when(piece, "metadata", "annotations", _CHANGED) or edited(piece) for piece in slices)
+    if survey.snapshot.backends[name] and edited(service):
+        moved = None  # Its endpoints also change whenever a pod is replaced or misses a probe.
     rollouts = (configured(workload) for workload in survey.snapshot.backends[name])
     return latest([_edit(service) or moved, created(service), *rollouts])
 
