@@ -14,7 +14,8 @@ from inquest.sources.feeds import conventions
 from lab.servers.tools import ROOT, tool
 from tests.sources.support import counter, gauge, levels
 
-SOURCES, STACK = ((ROOT / "docs" / f"{page}.md").read_text() for page in ("sources", "kube-prometheus-stack"))
+PAGES = "sources", "metrics", "kube-prometheus-stack"
+SOURCES, METRICS, STACK = ((ROOT / "docs" / f"{page}.md").read_text() for page in PAGES)
 
 
 def examples(page, containing=""):
@@ -42,7 +43,7 @@ def test_the_example_of_ones_own_metrics_reads_them(connect, prometheus, name, e
 
 
 def test_every_convention_is_listed():
-    listed = {name for row in re.findall(r"^\| (.*?) \|", SOURCES, re.MULTILINE) for name in row.split(", ")}
+    listed = {name for row in re.findall(r"^\| (.*?) \|", METRICS, re.MULTILINE) for name in row.split(", ")}
     assert {each.name for each in (*conventions(), *exporters())} <= listed
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from inquest.errors import InquestError
 from inquest.settings.sources import SourceSettings
+from inquest.sources.doctor import examine
 from inquest.sources.live import Backends
 from inquest.sources.objects import NAMESPACED, SHARED
 from tests.sources.support import bodies, calls, column, deployment, everything, gaps, kubeconfig, pod, service
@@ -100,7 +101,7 @@ def test_doctor_says_what_it_found_and_what_mends_each_gap(
     cluster.apply(deployment("cart"), deployment("db"), namespace=namespace)
     prometheus.write([calls(namespace, "cart", 3, end + 45)])
     loki = serve(lambda _: (401, "no org id"))
-    checks = connect(without_endpoints, prometheus={"url": prometheus.url}, loki={"url": loki.url}).doctor(namespace)
+    checks = examine(connect(without_endpoints, prometheus={"url": prometheus.url}, loki={"url": loki.url}), namespace)
     passed = " ".join(f"{check.message} {check.fix}" for check in checks if check.ok)
     for expected in ("2 services", "span metrics, every 15 s", "from cart. Invisible: db.", "Set jaeger.url"):
         assert expected in passed

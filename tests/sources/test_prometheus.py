@@ -8,13 +8,15 @@ import promql_parser
 import pytest
 
 from inquest.evidence.tables import Window
+from inquest.sources.feeds import conventions
 from lab.servers import Prometheus
 from tests.sources.standins import forward
-from tests.sources.support import calls, column, counter, deployment, gaps, gauge, levels, rows, service
+from tests.sources.support import calls, cited, column, counter, deployment, gaps, gauge, levels, rows, service
 
 SPAN = {"service_name": "cart", "k8s_namespace_name": "$", "namespace": "collector", "span_kind": "SPAN_KIND_SERVER"}
 STATUS = "status_code", "STATUS_CODE_UNSET", "STATUS_CODE_ERROR"
 CLIENT = {"span_kind": "SPAN_KIND_CLIENT"}
+SCRAPED = {"namespace": "$", "pod": "cart-7d9f8b6c5d-x2x4z", "job": "kubernetes-pods"}
 HEALTH = "grpc.health.v1.Health"
 CALLS = "traces_span_metrics_calls_total"
 # Counter, histogram, its units in a second, labels, the outcome's label and values, and traffic that must not count.
@@ -40,6 +42,22 @@ CONVENTIONS = {
         ("http_status_code", "200", "500"), {"exported_job": "other/cart"}),
     "Micrometer": (None, "http_server_requests_seconds", 1, {"app": "cart", "namespace": "$", "uri": "/cart"},
         ("status", "200", "500"), {"uri": "/actuator/health"}),
+    "Micrometer over OTLP": (None, "http_server_requests_milliseconds", 1000, {"job": "$/cart", "uri": "/cart"},
+        ("status", "200", "500"), {"uri": "/actuator/prometheus"}),
+    "Flask": (None, "flask_http_request_duration_seconds", 1, {**SCRAPED, "path": "/cart"},
+        ("status", "200", "500"), {"path": "/healthz"}),
+    "Django": ("django_http_responses_total_by_status_view_method_total",
+        "django_http_requests_latency_seconds_by_view_method", 1, {**SCRAPED, "view": "cart"},
+        ("status", "200", "500"), {"view": "prometheus-django-metrics"}),
+    "Starlette": (None, "starlette_request_duration_seconds", 1, {**SCRAPED, "path": "/cart"},
+        ("status_code", "200", "500"), {"path": "/ready"}),
+    "FastAPI and plain HTTP": ("http_requests_total", "http_request_duration_seconds", 1,
+        {**SCRAPED, "handler": "/cart"}, ("status", "4xx", "5xx"), {"handler": "/metrics"}),
+    "Express and plain HTTP": (None, "http_request_duration_seconds", 1, {**SCRAPED, "route": "/cart"},
+        ("status_code", "200", "500"), {"route": "/health"}),
+    "Istio waypoint": ("istio_requests_total", "istio_request_duration_milliseconds", 1000,
+        {"destination_workload": "cart", "destination_workload_namespace": "$", "reporter": "waypoint"},
+        ("response_code", "200", "503"), {"reporter": "source"}),
     "Istio": ("istio_requests_total", "istio_request_duration_milliseconds", 1000,
         {"destination_workload": "cart", "destination_workload_namespace": "$", "reporter": "destination"},
         ("response_code", "200", "503"), {"reporter": "source"}),
@@ -75,16 +93,18 @@ def read(source, end, seconds=300):
     return source.read(Window(end - seconds, end), ["metrics"])
 
 
-@pytest.mark.parametrize("convention", CONVENTIONS)
+@pytest.mark.parametrize("convention", [each.name for each in conventions() if not each.peer_labels])
 def test_each_convention_gives_rate_errors_and_latency(prometheus, source, name, end, convention):
     prometheus.write(traffic(convention, name, end))
-    evidence = read(source(), end)
+    live = source()
+    evidence = read(live, end)
     assert levels(evidence, service="cart", but="rejected_ratio") == RED
+    assert {metric: cited(prometheus, live, end, "cart", metric)[0] for metric in RED} == pytest.approx(RED)
     assert column(evidence.metrics, "service") == {"cart"}
     assert not evidence.gaps
     (coverage,) = evidence.coverage
     assert (coverage.source, coverage.window) == (f"Prometheus ({convention})", (end - 300, end))
-    assert (coverage.step, coverage.lookback, coverage.sampled) == (15, 38, False)
+    assert (coverage.step, coverage.lookback, coverage.sampled) == (15, 34, False)
 
 
 def test_victoria_metrics_gives_the_same_and_its_hidden_seconds_are_not_covered(connect, victoria_metrics, name):
@@ -104,7 +124,7 @@ def test_idle_is_zero_without_a_ratio_and_flawless_is_a_ratio_of_zero(prometheus
     assert levels(evidence, service="busy") == {"requests": 3, "error_ratio": 0}
 
 
-@pytest.mark.parametrize(("every", "lookback"), [(1, 5), (5, 13), (60, 150)])
+@pytest.mark.parametrize(("every", "lookback"), [(1, 5), (5, 12), (60, 135)])
 def test_the_step_follows_the_scrape_and_reads_agree(prometheus, source, name, end, every, lookback):
     prometheus.write([calls(name, "cart", 3, end - 0.3, every=every)])
     live = source()
@@ -160,7 +180,7 @@ def test_resources_by_pod_with_gone_pods_under_their_service(cluster, connect, p
     history = live.history(Window(end - 86400, end))
     assert levels(history, service="basket") == {"memory": 100, "memory_of_limit": 0.25}
     assert column(history.metrics, "pod") == {None}
-    assert prometheus.query(live.cite("metrics", "basket", "memory", Window(0, 1)).query.replace("38s", "5m"))
+    assert prometheus.query(live.cite("metrics", "basket", "memory", Window(0, 1)).query.replace("34s", "5m"))
 
 
 def test_limits_come_from_kube_state_metrics_where_cadvisors_are_dropped(prometheus, source, name, end):

@@ -3,9 +3,6 @@
 # Where several describe one service, the first wins. RPC comes before HTTP, because an RPC server's HTTP port mostly
 # serves probes. Meshes and ingresses come last, because they see only the requests that pass through them.
 
-# Routes that are not requests: probes, scrapes and streams that stay open.
-probes: '([A-Z]+ )?(.*/(healthz?|health[-_]?check|livez|readyz|liveness|readiness)|/(ready|live|ping|metrics)|/(actuator|health)/.*)/?|.*grpc.health.*|.*EventStream'
-
 shared:
   - &spans
     counter: traces_span_metrics_calls_total
@@ -22,18 +19,23 @@ shared:
     service_labels: [service_name, exported_service, service]
     route_labels: [http_route, span_name, operation]
     namespace_labels: [k8s_namespace_name, exported_namespace, service_namespace, namespace, kubernetes_namespace]
+    namespace_fix: Add k8s.namespace.name to the spanmetrics connector's dimensions
     relayed: true
   - &client_spans
     <<: *spans
     served: span_kind=~"SPAN_KIND_CLIENT|SPAN_KIND_PRODUCER"
-    route_labels: []
     peer_labels: [service_peer_name, peer_service, server_address, net_peer_name]
-  - &tempo {counter: traces_spanmetrics_calls_total, histogram: traces_spanmetrics_latency, unit: 1}
+  - &tempo
+    counter: traces_spanmetrics_calls_total
+    histogram: traces_spanmetrics_latency
+    unit: 1
+    namespace_fix: Add k8s.namespace.name to Tempo's metrics_generator.processor.span_metrics.dimensions
   # A pod tells its workload exactly, while several workloads may share an `app` or a `job`.
   - &scraped
     service_labels: [service_name, pod, service, app, app_kubernetes_io_name, application, job]
   - &otel
     service_labels: [service_name, exported_job, k8s_deployment_name, pod, app, app_kubernetes_io_name, job]
+    namespace_fix: Add k8s.namespace.name to otlp.promote_resource_attributes in Prometheus's configuration
   # A gRPC call fails with these codes only. The others are the caller's fault.
   - &otel_rpc
     <<: *otel
@@ -95,7 +97,7 @@ servers:
     name: gRPC
     counter: grpc_server_handled_total
     histogram: grpc_server_handling_seconds
-    served: grpc_service!="grpc.health.v1.Health"
+    served: grpc_service!="grpc.health.v1.Health",grpc_type!~"server_stream|bidi_stream"
     failed: ['grpc_code=~"(?i)unknown|deadline_?exceeded|unimplemented|internal|unavailable|data_?loss"']
     rejected: ['grpc_code=~"(?i)not_?found|permission_?denied|resource_?exhausted|unauthenticated"']
     route_labels: [grpc_method]
@@ -205,4 +207,7 @@ clients:
     namespace_labels: [client_k8s_namespace_name, client_service_namespace]
     peer_labels: [server]
     peer_namespace_label: server_k8s_namespace_name
+    namespace_fix: >-
+      Add k8s.namespace.name to the service graph's dimensions, and in Tempo turn on
+      metrics_generator.processor.service_graphs.enable_client_server_prefix
     relayed: true

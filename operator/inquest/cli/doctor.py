@@ -21,10 +21,11 @@ def command(namespace: str | None, output: str, context: str | None, config: Pat
     Exits with 1 if a check fails.
     """
     from inquest.settings import load
+    from inquest.sources.doctor import examine
     from inquest.sources.live import Backends
 
     with closing(Backends(load(config), context=context)) as backends:
-        checks = backends.doctor(namespace or backends.default_namespace)
+        checks = examine(backends, namespace or backends.default_namespace)
     width = max(len(check.subject) for check in checks)
     for check in checks:
         if output == "json":

@@ -15,20 +15,30 @@ _SPANS = (
 )
 
 
-def query_command(folder: Path, table: Table, subject: str, detail: str, window: Window) -> str:
-    sql = _sql(table, subject, detail, window)
+def query_command(
+    folder: Path,
+    table: Table,
+    subject: str,
+    detail: str,
+    window: Window,
+    peer: str | None = None,
+    route: str | None = None,
+) -> str:
+    sql = _sql(table, subject, detail, window, peer, route)
     # SQL is full of single quotes, so double quotes read best wherever a shell would leave their content alone.
     quoted = shlex.quote(sql) if re.search(r'["$`\\!]', sql) else f'"{sql}"'
     path = f"./{folder}" if str(folder).startswith("-") else str(folder)
     return f"inquest query {shlex.quote(path)} --held-back {quoted}"
 
 
-def _sql(table: Table, subject: str, detail: str, window: Window) -> str:
+def _sql(table: Table, subject: str, detail: str, window: Window, peer: str | None, route: str | None) -> str:
     name, during = _literal(subject), f"time > {_time(window.start)} and time <= {_time(window.end)}"
     match table:
         case "metrics":
             metric = f" and metric = {_literal(detail)}" if detail else ""
             about = f"coalesce(service, node) = {name}{metric}"
+            for column, value in (("peer", peer), ("route", route)):
+                about += f" and {column} = {_literal(value)}" if value else f" and {column} is null"
             return f"select time, metric, pod, value from metrics where {about} and {during} order by all"
         case "spans":
             return _SPANS.format(name=name, during=during)

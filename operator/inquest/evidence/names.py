@@ -98,10 +98,10 @@ class Names:
         """Whether it is a stand-alone exporter, whose metrics are about another server."""
         return service in self._watching
 
-    def watched(self, exporter: str) -> str | None:
+    def watched(self, exporter: str, probed: Iterable[str] = ()) -> str | None:
         """The service that a stand-alone exporter is pointed at, or else the one that it is named after."""
         named = re.sub(r"prometheus-|-?exporter|-metrics", "", exporter)
-        hosts = (host for word in self._watching.get(exporter, ()) for host in self._hosts_in(word))
+        hosts = (host for word in (*probed, *self._watching.get(exporter, ())) for host in self._hosts_in(word))
         servers = (*filter(None, map(self.address, hosts)), self.service(named))
         return next((server for server in servers if server and server != exporter), None)
 

@@ -112,8 +112,17 @@ class Recording:
             return replace(self._only({"metrics"}, window), metrics=rows).during(window)
         return Evidence(gaps=(Gap("metrics", f"The recording has no metric {name}, and cannot run PromQL."),))
 
-    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
-        return Citation(query_command(self.folder, table, subject, detail, window))
+    def cite(
+        self,
+        table: Table,
+        subject: str,
+        detail: str,
+        window: Window,
+        *,
+        peer: str | None = None,
+        route: str | None = None,
+    ) -> Citation:
+        return Citation(query_command(self.folder, table, subject, detail, window, peer, route))
 
     def _only(self, tables: Collection[Table], window: Window | None) -> Evidence:
         return Evidence(
@@ -168,8 +177,17 @@ class Recorder:
         self._queries[key].append(replace(Read.of(evidence, "metrics", window), rows=_renamed(evidence.metrics, key)))
         return evidence
 
-    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
-        return self._source.cite(table, subject, detail, window)
+    def cite(
+        self,
+        table: Table,
+        subject: str,
+        detail: str,
+        window: Window,
+        *,
+        peer: str | None = None,
+        route: str | None = None,
+    ) -> Citation:
+        return self._source.cite(table, subject, detail, window, peer=peer, route=route)
 
     def recording(self, spec: Spec, cut: datetime | None) -> Recording:
         """All that was read so far, with the run's question and its cut."""

@@ -31,11 +31,14 @@ class Source(Protocol):
         """Telemetry of the window, and known call edges.
 
         Metrics are aggregates, and always cover every service. Spans and logs are needed only for the services
-        in `focus`, most wanted first; a source may return more.
+        in `focus`, most wanted first; a source may return more. So are metrics by route, where there are very many.
         """
 
     def history(self, window: Window) -> Evidence:
-        """Memory by workload over a long window, at a coarse step, to find slow ramps."""
+        """Up to a day at a coarse step, to find when a symptom began.
+
+        It has each whole service's requests, error and rejected ratios, mean latency, queue lengths and memory.
+        """
 
     def state(self, not_before: float | None = None) -> Evidence:
         """One snapshot of the Kubernetes objects: the first on hand, or the latest if taken at `not_before` or later.
@@ -46,8 +49,20 @@ class Source(Protocol):
     def metric(self, name: str, promql: str, window: Window) -> Evidence:
         """Any PromQL query, confined to the namespace and the window, as rows of the metric `name`."""
 
-    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
-        """How a person can see the subject's metric `detail`, its spans, or its lines that contain `detail`."""
+    def cite(
+        self,
+        table: Table,
+        subject: str,
+        detail: str,
+        window: Window,
+        *,
+        peer: str | None = None,
+        route: str | None = None,
+    ) -> Citation:
+        """How a person can see the subject's metric `detail`, its spans, or its lines that contain `detail`.
+
+        `peer` or `route` narrows a metric to that edge or route.
+        """
 
 
 class Past:
@@ -78,8 +93,17 @@ class Past:
         window = self._clamp(window)
         return self._source.metric(name, promql, window).during(window)
 
-    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
-        return self._source.cite(table, subject, detail, self._clamp(window))
+    def cite(
+        self,
+        table: Table,
+        subject: str,
+        detail: str,
+        window: Window,
+        *,
+        peer: str | None = None,
+        route: str | None = None,
+    ) -> Citation:
+        return self._source.cite(table, subject, detail, self._clamp(window), peer=peer, route=route)
 
     def _clamp(self, window: Window) -> Window:
         return Window(min(window.start, self._cut), min(window.end, self._cut))

@@ -30,9 +30,11 @@ NAMESPACE_LABELS = {
     "exported_namespace": "exported_pod",
     "namespace": "pod",
     "kubernetes_namespace": "kubernetes_pod_name",
-    "service_namespace": "k8s_pod_name",
+    "kubernetes_namespace_name": "kubernetes_pod_name",
 }
 """The labels that may name a namespace, most trusted first, each with the label for the pod that goes with it."""
+METRIC_NAMESPACE_LABELS = (*NAMESPACE_LABELS, "service_namespace")
+"""A service may put anything in the last, so it counts only where no other label or `target_info` contradicts it."""
 
 
 class Authorization(Section):
@@ -131,8 +133,10 @@ class Convention(Section):
     """The label for the namespace of what it called."""
     service_labels: list[Label] = Field(["service_name", "service", "app", "application", "pod", "job"])
     """Labels that may name the service. The first that a series has counts."""
-    namespace_labels: list[Label] = Field(list(NAMESPACE_LABELS))
+    namespace_labels: list[Label] = Field(list(METRIC_NAMESPACE_LABELS))
     """Labels that may name the namespace. The first that a series has counts."""
+    namespace_fix: str | None = None
+    """What a gap advises where its series name no namespace."""
     relayed: bool = False
     """A collector exposes it for others, so a plain `namespace` label may be the collector's own."""
 

@@ -1,18 +1,19 @@
 """A feed is one convention or exporter as a Prometheus has it for one namespace. This module writes its PromQL."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from string import Template
+from typing import Self
 
 from inquest.catalog.files import load
 from inquest.catalog.signals import Exporter, Query
 from inquest.evidence.names import POD_SUFFIX
-from inquest.settings.sources import Convention
+from inquest.settings.sources import NAMESPACE_LABELS, Convention
 from inquest.sources.scope import quote
 
-RANGE_INTERVALS = 2.5  # A rate needs two samples, and the half is for jitter.
+RANGE_INTERVALS = 2.25  # A rate needs two samples, and the quarter is for jitter.
 RECENT = "15m"  # Holds three samples at the slowest interval that Prometheus can use.
 PERCENTILE = "latency_p95"
 RATIOS = {
@@ -23,8 +24,7 @@ RATIOS = {
 """The two parts of each ratio. They are read apart, so that the series of one service add up exactly."""
 TARGET = "job, instance, exported_job, exported_instance"
 """The labels that tell one process's series from another's."""
-WORKLOAD = f"(.+?)(?:{POD_SUFFIX})?"
-"""A pod's name without its generated suffix."""
+_WORKLOAD = f"(.+?)(?:{POD_SUFFIX})?"
 
 
 @cache
@@ -37,23 +37,32 @@ def conventions() -> tuple[Convention, ...]:
 class Feed:
     name: str
     matchers: tuple[str, ...]
+    join: str = ""
+    """With the matchers, it keeps the namespace's series. See `Place`."""
     label: str
     """The label that says whose a series is."""
     paced_by: str
     """The metric whose presence and interval stand for all."""
+    adopted: bool = False
+    """Its series name no namespace, and are read on the administrator's word."""
     interval: int = 0
     """Seconds between two samples of the slowest series."""
     step: int = 0
     lookback: int = 0
 
     @property
-    def key(self) -> tuple[str, tuple[str, ...]]:
-        return self.name, self.matchers
+    def key(self) -> tuple[str, tuple[str, ...], str]:
+        return self.name, self.matchers, self.join
+
+    @property
+    def cached(self) -> bool:
+        """Whether its values may change less often than they are scraped."""
+        raise NotImplementedError
 
     def selector(self, metric: str, *matchers: str) -> str:
         return f"{metric}{{{','.join([*self.matchers, *matchers])}}}"
 
-    def at_step(self, step: int) -> "Feed":
+    def at_step(self, step: int) -> Self:
         """The same at a coarser step. The windows then touch, so that nothing between two samples is lost."""
         return replace(self, step=step, lookback=max(self.lookback, step))
 
@@ -61,21 +70,41 @@ class Feed:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SignalFeed(Feed):
     exporter: Exporter
-    queries: dict[str, Query]
+    queries: Mapping[str, Query]
     hints: tuple[str, ...] = ()
     """Further labels that may tell whose a series is."""
-    join: str = ""
 
     @property
     def metrics(self) -> tuple[str, ...]:
         return tuple(self.queries)
+
+    @property
+    def essential(self) -> bool:
+        return self.exporter.essential
+
+    @property
+    def cached(self) -> bool:
+        return self.exporter.cached
+
+    @property
+    def by_pod(self) -> bool:
+        return self.label in NAMESPACE_LABELS.values()
 
     def query(self, metric: str, *matchers: str) -> str:
         query = self.queries[metric]
         by = ", ".join(dict.fromkeys([self.label, *self.hints, *query.labels.values()]))
         terms = {"in": ",".join([*self.matchers, *matchers]), "by": by, "range": f"{self.lookback}s"}
         text = Template(query.text).safe_substitute(terms)
+        if self.join and self.by_pod:  # The answer has lost the labels that the join needs.
+            return f"({text}) and on ({self.label}) ({self.selector(query.metrics[0], *matchers)}{self.join})"
         return f"({text}){self.join}" if self.join else text
+
+    def fresh(self, metric: str) -> str:
+        """Prometheus repeats a gauge's last value for five minutes. A sample must not rest on one that old."""
+        if "[$range]" in (query := self.queries[metric]).text:
+            return self.query(metric)
+        recent = f"last_over_time({self.selector(query.metrics[0])}[{self.lookback}s])"
+        return f"({self.query(metric)}) and on ({self.label}) {recent}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,16 +117,28 @@ class RequestFeed(Feed):
     routes: tuple[str, ...] = ()
     peers: tuple[str, ...] = ()
     by_pod: bool = False
-    adopted: bool = False
-    """Its series name no namespace, and are read on the administrator's word."""
-    join: str = ""
-    """What keeps the namespace's series, where only `target_info` names the namespace."""
+    collected: bool = False
+    """It comes from a collector in the namespace, so only the namespace's own services are taken."""
+    left_out: tuple[str, ...] = ()
+    """Matchers that drop probes and streams."""
+    route_counts: Mapping[str, int] = field(default_factory=dict)
+    """How many routes each value of `group` has."""
+    plain: bool = False
+    """Use `rate` alone, which gives the same wherever no series is new."""
 
     @property
     def metrics(self) -> tuple[str, ...]:
         parts = self.parts()
         ratios = [name for name, (part, _) in RATIOS.items() if part in parts]
         return "requests", *ratios, *([PERCENTILE] if PERCENTILE in parts else [])
+
+    @property
+    def essential(self) -> bool:
+        return not self.peers
+
+    @property
+    def cached(self) -> bool:
+        return self.label != "pod"
 
     @property
     def group(self) -> str:
@@ -107,11 +148,11 @@ class RequestFeed(Feed):
     def parts(self, by: Sequence[str] | None = None, *matchers: str) -> dict[str, str]:
         """The queries from which the metrics are worked out. Without `by`, they add up all that matches."""
         convention, counter, histogram = self.convention, self.paced_by, self.convention.histogram
-        native, unit = histogram in self.present, "" if convention.unit == 1 else f" * {convention.unit:g}"
+        matchers, unit = (*self.left_out, *matchers), "" if convention.unit == 1 else f" * {convention.unit:g}"
 
         def total(metric: str, choices: Sequence[str] = ("",)) -> str:
             rates = (self._rate(metric, *matchers, *filter(None, [choice])) for choice in choices)
-            return self._sum(" or ".join(rates), by)
+            return self.sum(" or ".join(rates), by)
 
         def count(choices: Sequence[str] = ("",)) -> str:
             return f"histogram_count({total(counter, choices)})" if counter == histogram else total(counter, choices)
@@ -129,8 +170,8 @@ class RequestFeed(Feed):
                 parts["timed"] = total(f"{histogram}_count")
             if f"{histogram}_bucket" in self.present:
                 buckets = f"rate({self.selector(f'{histogram}_bucket', *matchers)}[{self.lookback}s])"
-                parts[PERCENTILE] = f"histogram_quantile(0.95, {self._sum(buckets, by, 'le')}){unit}"
-        elif histogram and native:
+                parts[PERCENTILE] = f"histogram_quantile(0.95, {self.sum(buckets, by, 'le')}){unit}"
+        elif histogram and histogram in self.present:  # A native histogram.
             parts["seconds"] = f"histogram_sum({total(histogram)}){unit}"
             if counter != histogram:
                 parts["timed"] = f"histogram_count({total(histogram)})"
@@ -142,22 +183,28 @@ class RequestFeed(Feed):
         if metric not in RATIOS:
             return parts[metric]
         part, whole = (parts.get(name, parts["requests"]) for name in RATIOS[metric])
-        return f"({part} or vector(0)) / {whole}"
+        return f"{part} / {whole}" if metric == "latency_mean" else f"({part} or vector(0)) / {whole}"
+
+    def sum(self, vector: str, by: Sequence[str] | None, *more: str) -> str:
+        vector = f"({vector}){self.join}" if self.join else vector
+        if by is not None and self.by_pod:
+            vector = f'label_replace({vector}, "{self.group}", "$1", "{self.label}", {quote(_WORKLOAD)})'
+        labels = [*([] if by is None else [self.group, *by]), *more]
+        return f"sum by ({', '.join(labels)}) ({vector})" if labels else f"sum({vector})"
+
+    def new(self, metric: str, *matchers: str) -> str:
+        """The rate of the series that have just appeared, in a process that was seen before.
+
+        A series is created by its first event, and `rate` never counts the events before its first sample.
+        """
+        since = max(self.lookback - math.ceil((RANGE_INTERVALS - 1) * self.interval), self.interval)
+        series = self.selector(metric, *matchers)
+        unseen = f"{series} unless last_over_time({series}[{RECENT}] offset {since}s)"
+        return f"({unseen} and on ({TARGET}) {self.selector(self.paced_by)} offset {since}s) / {since}"
 
     def _rate(self, metric: str, *matchers: str) -> str:
-        """A series is created by its first event, which `rate` never counts.
+        rate = f"rate({self.selector(metric, *matchers)}[{self.lookback}s])"
+        return rate if self.plain else f"{self.new(metric, *matchers)} or {rate}"
 
-        So a new series counts with its whole value, if its process was seen before and the series was not.
-        """
-        series = self.selector(metric, *matchers)
-        since = max(self.lookback - math.ceil((RANGE_INTERVALS - 1) * self.interval), self.interval)
-        unseen = f"{series} unless last_over_time({series}[{RECENT}] offset {since}s)"
-        new = f"{unseen} and on ({TARGET}) {self.selector(self.paced_by)} offset {since}s"
-        return f"({new}) / {since} or rate({series}[{self.lookback}s])"
 
-    def _sum(self, rates: str, by: Sequence[str] | None, *more: str) -> str:
-        rates = f"({rates}){self.join}" if self.join else rates
-        if by is not None and self.by_pod:
-            rates = f'label_replace({rates}, "{self.group}", "$1", "{self.label}", {quote(WORKLOAD)})'
-        labels = [*([] if by is None else [self.group, *by]), *more]
-        return f"sum by ({', '.join(labels)}) ({rates})" if labels else f"sum({rates})"
+AnyFeed = RequestFeed | SignalFeed

@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from inquest.errors import InquestError, SettingsError, SourceError
 from inquest.evidence.names import Names
@@ -25,6 +24,7 @@ from inquest.sources.http import Client
 from inquest.sources.kubernetes import Kubernetes
 from inquest.sources.lines import LogStore
 from inquest.sources.loki import Loki
+from inquest.sources.origins import Subject
 from inquest.sources.podlogs import PodLogs
 from inquest.sources.prometheus import Metrics, Prometheus
 from inquest.sources.scope import Scope, locate
@@ -32,9 +32,6 @@ from inquest.sources.snapshot import Snapshot, Snapshots
 from inquest.sources.spans import Spans
 from inquest.sources.spantable import Ports
 from inquest.sources.tracestores import Jaeger, Tempo, TraceStore
-
-if TYPE_CHECKING:
-    from inquest.sources.doctor import DoctorCheck
 
 _NO_METRICS = Evidence(gaps=(Gap("metrics", "No metrics were read: prometheus.url is not set.", unset=True),))
 _NO_LOGS = Evidence(gaps=(Gap("logs", "No logs were read: loki.url is not set.", unset=True),))
@@ -67,11 +64,6 @@ class Backends:
     def source(self, namespace: str, around: float | None = None) -> "LiveSource":
         """A source for one run. `around` is the time of the incident, at which the stores' conventions are sought."""
         return LiveSource(self, namespace, min(around or time.time(), time.time()))
-
-    def doctor(self, namespace: str) -> list["DoctorCheck"]:
-        from inquest.sources.doctor import examine
-
-        return examine(self, self.source(namespace))
 
     def close(self) -> None:
         for store in (self.prometheus, self.loki, self.traces):
@@ -116,9 +108,8 @@ class LiveSource:
         scopes, backends = self.scopes, self._backends
         reads: list[Callable[[], Evidence]] = []
         if "metrics" in tables:
-            reads += [
-                partial(self._metrics, partial(Metrics.read, scopes=scopes, scope=s, window=window)) for s in scopes
-            ]
+            read = partial(Metrics.read, scopes=scopes, window=window, focus=focus or ())
+            reads += [partial(self._metrics, partial(read, scope=scope)) for scope in scopes]
         if "spans" in tables and (store := backends.traces):
             spans = Spans(store, scopes, self._settings.cluster.name, self._ports)
             reads.append(partial(_guard, "spans", store.client, partial(spans.read, window, focus)))
@@ -137,11 +128,20 @@ class LiveSource:
         self._asked[name] = promql
         return self._metrics(lambda metrics: metrics.query(self.scopes, name, promql, window))
 
-    def cite(self, table: Table, subject: str, detail: str, window: Window) -> Citation:
+    def cite(
+        self,
+        table: Table,
+        subject: str,
+        detail: str,
+        window: Window,
+        *,
+        peer: str | None = None,
+        route: str | None = None,
+    ) -> Citation:
         scopes, backends = self.scopes, self._backends
         try:
             if table == "metrics" and self.metrics:
-                query = self.metrics.cite(scopes, subject, detail)
+                query = self.metrics.cite(scopes, Subject(subject, detail, peer, route), window)
                 if not query and detail in self._asked:
                     query = self.metrics.confine(scopes, self._asked[detail], window)[1].query
                 if query:

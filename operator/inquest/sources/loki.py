@@ -10,7 +10,7 @@ from inquest.errors import SourceError
 from inquest.evidence import levels, stacktraces
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window
-from inquest.settings.sources import SourceSettings
+from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
 from inquest.sources.cache import Cache
 from inquest.sources.http import Client, TooLarge, succeeded
 from inquest.sources.lines import Stream, budget, literals, logs
@@ -18,7 +18,6 @@ from inquest.sources.links import explore
 from inquest.sources.sampling import slices, whole_hours
 from inquest.sources.scope import MAX_FOCUS, Scope, escape, locate, one_of, quote, wanted
 
-NAMESPACE_LABELS = ("namespace", "k8s_namespace_name", "kubernetes_namespace_name", "kubernetes_namespace")
 POD_LABELS = ("pod", "k8s_pod_name", "kubernetes_pod_name", "pod_name")
 CONTAINER_LABELS = ("container", "k8s_container_name", "kubernetes_container_name", "container_name")
 WORKLOAD_LABELS = tuple(f"k8s_{kind}_name" for kind in ("deployment", "statefulset", "daemonset", "cronjob"))
@@ -119,7 +118,8 @@ class Loki:
 
         labels, cluster = ask("labels"), self._all.cluster
         ours = f",{cluster.label}={quote(cluster.name)}" if cluster.name and cluster.label in labels else ""
-        tries = [f"{label}={quote(namespace)}{ours}" for label in NAMESPACE_LABELS if label in labels]
+        known = dict.fromkeys(["namespace", *NAMESPACE_LABELS])  # A log agent's `namespace` is never a collector's.
+        tries = [f"{label}={quote(namespace)}{ours}" for label in known if label in labels]
         names = [label for label in (*POD_LABELS, *SERVICE_LABELS) if label in labels]
         if adopted := bool(not tries and names and self._settings.namespace in (namespace, "*")):
             tries = [f'{names[0]}=~".+"{ours}']

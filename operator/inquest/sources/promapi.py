@@ -1,19 +1,20 @@
 """Prometheus's HTTP API, which Thanos, Mimir and VictoriaMetrics serve too."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from inquest.evidence.redaction import redact
 from inquest.evidence.tables import Window
 from inquest.sources.http import Client
 
 Values = NDArray[np.float64]
+_QUERY = "inquest_query"  # The label that says which query of a batch a series answers.
 
 
 class Grid(NamedTuple):
@@ -43,75 +44,69 @@ class Answer(NamedTuple):
     warnings: list[str]
 
 
-class _Session:
-    """What PrometheusConnect needs of a session. It goes through the shared client, and keeps the warnings."""
-
-    verify = cert = None
-    status_code = 200
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._answer: Any = {}
-
-    def mount(self, *_: object) -> None:
-        """The client retries by itself."""
-
-    def request(self, url: str, params: Mapping[str, Any], **_: object) -> "_Session":
-        self._answer = self._client.json(url.removeprefix(self._client.url), params)
-        return self
-
-    def json(self) -> Any:
-        return self._answer
-
-    @property
-    def warnings(self) -> list[str]:
-        """Those that say that data is missing, as Thanos's do. PromQL's own remarks on a query do not."""
-        notes = [redact(str(note))[:300] for note in self._answer.get("warnings") or []]
-        notes += ["some storage nodes did not answer"] if self._answer.get("isPartial") else []
-        return [note for note in notes if not note.startswith(("PromQL info", "PromQL warning"))]
-
-
 class PromApi:
     def __init__(self, client: Client) -> None:
-        from prometheus_api_client import PrometheusConnect
+        from inquest.sources.promtransport import connect  # It loads `requests`, which only live runs need.
 
-        self.client, self._connect = client, PrometheusConnect
+        self.client = client
+        self._prometheus, self._transport = connect(client)
 
-    def range(self, query: str, grid: Grid) -> Answer:
-        session = _Session(self.client)
+    def ranges(self, queries: Sequence[str], grid: Grid, limit: int, fix: str) -> list[Answer]:
+        """Several range queries in one request. Past `limit` series, an answer is cut and advises the `fix`."""
+        if not grid.size:
+            return [Answer([], []) for _ in queries]
         start, end = (datetime.fromtimestamp(grid.time(index), UTC) for index in (0, grid.size - 1))
+        batch = _batch([f"topk({limit + 1}, {query})" for query in queries])
         # Without `nocache`, VictoriaMetrics serves older answers for times at which samples have since arrived.
-        result = self._connect(self.client.url, session=session).custom_query_range(
-            query, start, end, str(grid.step), {"nocache": 1}
-        )
-        return Answer(parse_matrix(result, grid), session.warnings)
+        result = self._prometheus.custom_query_range(batch, start, end, str(grid.step), {"nocache": 1})
+        partial = [f"Prometheus warned that its answer may be partial: {note}" for note in self._transport.warnings]
+        cut = [f"Only {limit} series of a query were read. {fix}."]
+        return [
+            Answer(parse_matrix(series[:limit], grid), partial + (cut if len(series) > limit else []))
+            for series in _split(result, len(queries))
+        ]
 
     def instant(self, query: str, at: float) -> list[Any]:
-        connection = self._connect(self.client.url, session=_Session(self.client))
-        return list(connection.custom_query(query, {"time": f"{at:.3f}"}))
+        return list(self._prometheus.custom_query(query, {"time": f"{at:.3f}"}))
+
+    def instants(self, queries: Sequence[str], at: float) -> list[list[Any]]:
+        """Several instant queries in one request."""
+        return _split(self.instant(_batch(queries), at), len(queries))
 
     def labels(self, selector: str, window: Window) -> set[str]:
-        return self._index("/api/v1/labels", selector, window)
+        return set(map(str, self._prometheus.get_label_names(_matching(selector, window)) or []))
 
     def values(self, label: str, selector: str, window: Window) -> set[str]:
-        return self._index(f"/api/v1/label/{label}/values", selector, window)
-
-    def _index(self, path: str, selector: str, window: Window) -> set[str]:
-        answer = self.client.json(path, {"match[]": selector, "start": int(window.start), "end": math.ceil(window.end)})
-        if answer["status"] != "success":
-            raise ValueError("not a success")
-        return set(map(str, answer.get("data") or []))
+        return set(map(str, self._prometheus.get_label_values(label, _matching(selector, window)) or []))
 
 
 def parse_matrix(result: list[Any], grid: Grid) -> list[Series]:
-    parsed = []
+    samples = [series.get("values") or [] for series in result]
+    flat = list(chain.from_iterable(chain.from_iterable(samples)))
+    rows = np.repeat(np.arange(len(result)), list(map(len, samples)))
+    places = np.rint((np.array(flat[::2], float) - grid.first) / grid.step)
+    numbers = pa.array(flat[1::2], pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    usable = (places >= 0) & (places < grid.size) & np.isfinite(numbers)
+    values = np.full((len(result), grid.size), np.nan)
+    values[rows[usable], places[usable].astype(int)] = numbers[usable]
+    labels = ({str(name): str(value) for name, value in series["metric"].items()} for series in result)
+    return list(map(Series, labels, values))
+
+
+def _batch(queries: Sequence[str]) -> str:
+    if len(queries) == 1:
+        return queries[0]
+    return " or ".join(f'label_replace({query}, "{_QUERY}", "{n}", "", "")' for n, query in enumerate(queries))
+
+
+def _split(result: list[Any], count: int) -> list[list[Any]]:
+    if count == 1:
+        return [result]
+    parts: list[list[Any]] = [[] for _ in range(count)]
     for series in result:
-        values = np.full(grid.size, np.nan)
-        if samples := series.get("values"):
-            times, texts = zip(*samples, strict=True)
-            places = np.rint((np.array(times, float) - grid.first) / grid.step)
-            numbers = pa.array(texts, pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            usable = (places >= 0) & (places < grid.size) & np.isfinite(numbers)
-            values[places[usable].astype(int)] = numbers[usable]
-        parsed.append(Series({str(name): str(value) for name, value in series["metric"].items()}, values))
-    return parsed
+        parts[int(series["metric"].pop(_QUERY))].append(series)
+    return parts
+
+
+def _matching(selector: str, window: Window) -> dict[str, Any]:
+    return {"match[]": selector, "start": int(window.start), "end": math.ceil(window.end)}

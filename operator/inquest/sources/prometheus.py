@@ -1,12 +1,9 @@
 """Metrics: requests by service, route and edge, resources by pod, and what exporters say of their servers."""
 
 import math
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,40 +11,25 @@ import pyarrow as pa
 from inquest.errors import SourceError
 from inquest.evidence.redaction import redact_evidence
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window, conform, iso
-from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
+from inquest.settings.sources import METRIC_NAMESPACE_LABELS, NAMESPACE_LABELS, SourceSettings
 from inquest.sources import promql
+from inquest.sources.asks import answer, asks
 from inquest.sources.cache import Cache
-from inquest.sources.discovery import USUAL_INTERVAL, Discovery, Found
-from inquest.sources.feeds import PERCENTILE, Feed, RequestFeed, SignalFeed
+from inquest.sources.discovery import Discovery, Found
+from inquest.sources.feeds import PERCENTILE, AnyFeed, RequestFeed
 from inquest.sources.http import Client
-from inquest.sources.promapi import Answer, Grid, PromApi
-from inquest.sources.scope import Scope, locate, one_of, quote
-from inquest.sources.series import Labels, Row, as_evidence, as_json, request_rows, signal_rows
+from inquest.sources.origins import Origins, Subject
+from inquest.sources.pacing import USUAL_INTERVAL
+from inquest.sources.promapi import Grid, PromApi
+from inquest.sources.scope import Scope, locate, quote
+from inquest.sources.series import Row, as_evidence, as_json, by_service, request_rows, signal_rows
 
 MAX_POINTS = 2400  # Of one series in one read. A longer window is read at a multiple of the step.
 HISTORY_POINTS = 288  # Every five minutes for a day.
 HISTORY = ("requests", "error_ratio", "rejected_ratio", "latency_mean", "queue_length", "memory", "memory_of_limit")
 MAX_AD_HOC_SERIES = 200  # More than a person or a model can compare.
-_NAMESPACE_LABELS = [*NAMESPACE_LABELS, "destination_workload_namespace"]
+_NAMESPACE_LABELS = (*METRIC_NAMESPACE_LABELS, "destination_workload_namespace")
 _SERVICE_LABELS = ["service_name", "destination_workload", "deployment", "workload", "exported_service", "service"]
-
-
-class Ask(NamedTuple):
-    """One query of a read."""
-
-    feed: Feed
-    by: str
-    part: str
-    query: str
-
-
-class Subject(NamedTuple):
-    """What a row is about. One feed answers for each, so that nothing is counted twice."""
-
-    name: str | None
-    metric: str
-    peer: str | None = None
-    route: str | None = None
 
 
 class Prometheus:
@@ -78,21 +60,19 @@ class Metrics:
     def __init__(self, prometheus: Prometheus, around: float) -> None:
         self._prometheus, self._around = prometheus, around
         self._settings, self._api = prometheus.settings.prometheus, prometheus.api
-        self._lock = threading.Lock()
         self._found: dict[str, Found] = {}
-        self._owners: dict[Subject, Feed] = {}
-        self._origins: defaultdict[Subject, dict[str, Labels]] = defaultdict(dict)
+        self.origins = Origins()
 
     def found(self, namespace: str) -> Found:
         found = self._found.get(namespace) or self._prometheus.discover(namespace, self._around)
         return self._found.setdefault(namespace, found) if found.settled else found
 
-    def read(self, scopes: Sequence[Scope], scope: Scope, window: Window) -> Evidence:
+    def read(self, scopes: Sequence[Scope], scope: Scope, window: Window, focus: Collection[str] = ()) -> Evidence:
         found = self.found(scope.namespace)
         window = self._available(window, found)
         feeds = [feed.at_step(_step(feed.step, window, MAX_POINTS)) for feed in found.feeds]
         evidence = Evidence(gaps=() if scope.linked else (*found.gaps,))
-        for feed, rows, read in self._feeds(scopes, scope, feeds, window):
+        for feed, rows, read in self._feeds(scopes, scope, feeds, window, focus):
             evidence += read + Evidence(calls=_calls(scope, rows), gaps=self._silence(scope, feed, window, read))
         for name, query in self._settings.queries.items():
             evidence += self.query([scope], name, query, window)
@@ -102,7 +82,7 @@ class Metrics:
         found = self.found(scope.namespace)
         window = self._available(window, found)
         feeds = [feed.at_step(_step(max(feed.step, 60), window, HISTORY_POINTS)) for feed in found.feeds]
-        return sum((read for _, _, read in self._feeds(scopes, scope, feeds, window, HISTORY)), Evidence())
+        return sum((read for _, _, read in self._feeds(scopes, scope, feeds, window, only=HISTORY)), Evidence())
 
     def query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
         """Anyone's PromQL. It reads the run's namespace, or the linked one that it names."""
@@ -125,110 +105,80 @@ class Metrics:
                 adopted = labels and self._settings.namespace == scope.namespace
                 chosen = ['namespace=""'] if adopted else chosen
                 # Labels that outrank `namespace` must not contradict it.
-                chosen += [f"{higher}=~{quote(f'{scope.namespace}|')}" for higher in _NAMESPACE_LABELS[:2]]
+                chosen += [f"{higher}=~{quote(f'{scope.namespace}|')}" for higher in list(NAMESPACE_LABELS)[:2]]
             if cluster.name and (cluster.label in labels or not labels):
                 chosen.append(f"{cluster.label}={quote(cluster.name)}")
             return chosen
 
         return scope, promql.confine(query, matchers)
 
-    def cite(
-        self, scopes: Sequence[Scope], name: str, metric: str, peer: str | None = None, route: str | None = None
-    ) -> str | None:
-        scope, service = locate(scopes, name)
-        subject = Subject(name, metric, peer, route)
-        feeds = [feed for feed in self.found(scope.namespace).feeds if isinstance(feed, RequestFeed | SignalFeed)]
-        owner = self._owners.get(subject)
-        usable = (feed for feed in feeds if metric in feed.metrics and (not owner or owner.key == feed.key))
-        if not (feed := next((each for each in usable if bool(getattr(each, "peers", ())) == bool(peer)), None)):
+    def cite(self, scopes: Sequence[Scope], subject: Subject, window: Window) -> str | None:
+        """PromQL that gives the values that were read."""
+        scope, service = locate(scopes, subject.name)
+        owner = self.origins.owners().get(subject._replace(route=None))
+        usable = (
+            feed
+            for feed in self.found(scope.namespace).feeds
+            if subject.metric in feed.metrics
+            and (feed.key == owner.key if owner else not subject.peer and not getattr(feed, "peers", ()))
+        )
+        if not (feed := next(usable, None)):
             return None
-        origins = list(self._origins.get(subject, {}).values())
-        details = (feed.peers if peer else feed.routes if route else ()) if isinstance(feed, RequestFeed) else ()
-        matchers = [one_of(label, {each.get(label, "") for each in origins}) for label in details if origins]
-        pods = feed.label in NAMESPACE_LABELS.values()
-        if pods and service in scope.names.nodes:
-            matchers.append(f"{feed.label}={quote(service)}")
-        elif pods and (isinstance(feed, RequestFeed) or not origins or feed.exporter.about != "server"):
-            matchers.append(f"{feed.label}=~{quote(scope.pods(service))}")
-        else:
-            matchers.append(one_of(feed.label, {each[feed.label] for each in origins} or {service}))
-        return feed.query(metric, *matchers)
+        matchers = self.origins.matchers(scope, feed, subject, service)
+        if isinstance(feed, RequestFeed) and subject.metric != PERCENTILE:
+            # The short form is far easier to read, and gives the same unless a series appeared in the window.
+            counters = filter(None, [feed.paced_by, feed.convention.failed_counter])
+            new = [feed.sum(feed.new(counter, *feed.left_out, *matchers), None) for counter in counters]
+            grid = Grid.over(window, _step(feed.step, window, MAX_POINTS))
+            with self._api.client.parsing():
+                feed = replace(feed, plain=not any(each.series for each in self._api.ranges(new, grid, 1, "")))
+        return feed.query(subject.metric, *matchers)
 
     def _available(self, window: Window, found: Found) -> Window:
         return Window(window.start, min(window.end, time.time() - max(found.hidden, self._settings.delay)))
 
-    def _range(self, query: str, window: Window, step: int, limit: int | None = None) -> Answer:
-        grid, most = Grid.over(window, step), limit or self._settings.max_series
-        if not grid.size:
-            return Answer([], [])
-        series, warnings = self._api.range(f"topk({most + 1}, {query})", grid)
-        warnings = [f"Prometheus warned that its answer may be partial: {warning}" for warning in warnings]
-        if len(series) > most:
-            mend = "Aggregate the query" if limit else "Raise prometheus.max_series"
-            warnings.append(f"Only {most} series of a query were read. {mend}.")
-        return Answer(series[:most], warnings)
-
     def _feeds(
-        self, scopes: Sequence[Scope], scope: Scope, feeds: list[Feed], window: Window, only: Collection[str] = ()
-    ) -> Iterable[tuple[Feed, list[Row], Evidence]]:
+        self,
+        scopes: Sequence[Scope],
+        scope: Scope,
+        feeds: Sequence[AnyFeed],
+        window: Window,
+        focus: Collection[str] = (),
+        only: Collection[str] = (),
+    ) -> Iterator[tuple[AnyFeed, list[Row], Evidence]]:
         """Reads the feeds side by side. With `only`, just those metrics, and for whole services."""
-        asks = [ask for feed in feeds for ask in _asks(scope, feed, only)]
-        answers = self._api.client.each(lambda ask: self._range(ask.query, window, ask.feed.step), asks)
-        parts: defaultdict[Feed, defaultdict[str, dict[str, Answer]]] = defaultdict(lambda: defaultdict(dict))
-        gaps: defaultdict[Feed, list[Gap]] = defaultdict(list)
-        for ask, answer in zip(asks, answers, strict=True):
-            if isinstance(answer, SourceError):
-                gaps[ask.feed].append(Gap("metrics", str(answer)))
-                # Without it, a mean would be worked out from the wrong count.
-                answer = Answer([], []) if ask.part == "timed" else answer
-            if isinstance(answer, Answer):
-                parts[ask.feed][ask.by][ask.part] = answer
-        servers = sum(isinstance(feed, RequestFeed) and not feed.peers for feed in feeds)
-        for feed in dict.fromkeys(ask.feed for ask in asks):
+        planned = {feed: asks(scope, feed, focus, only) for feed in feeds}
+        servers = sum(isinstance(feed, RequestFeed) and feed.essential for feed in feeds)
+        for feed, answers in answer(self._api, scope, planned, window, self._settings.max_series).items():
             rows: list[Row] = []
-            for by, read in parts[feed].items():
+            for view, parts in answers.views.items():
                 if isinstance(feed, RequestFeed):
-                    rows += request_rows(scopes, scope, feed, read, self._settings.namespace, by)
-                elif isinstance(feed, SignalFeed):
-                    rows += signal_rows(scope, feed, read)
-            metrics = tuple(dict.fromkeys(row.metric for row in rows))
-            rows = self._owned(feed, rows)
-            covered = Coverage(
-                "metrics", f"Prometheus ({feed.name})", window, step=feed.step, lookback=feed.lookback, metrics=metrics
-            )
+                    rows += request_rows(scopes, scope, feed, view, parts, self._settings.namespace)
+                else:
+                    rows += signal_rows(scope, feed, parts, self._settings.namespace)
+            read = {row.metric for row in rows} if answers.gaps else only or feed.metrics
+            metrics = tuple(metric for metric in feed.metrics if metric in read)
+            rows = self.origins.claim(feed, rows)
+            source = f"Prometheus ({feed.name})"
+            covered = Coverage("metrics", source, window, step=feed.step, lookback=feed.lookback, metrics=metrics)
             # A feed speaks only for its own services, unless it is the one that every service would be in.
-            if scope.linked or not _essential(feed) or (isinstance(feed, RequestFeed) and servers > 1):
-                with self._lock:
-                    owned = {subject.name for subject, by in self._owners.items() if by.key == feed.key}
-                covered = replace(covered, services=tuple(sorted(filter(None, owned))))
-            # Routes are a selection anyway, so one that was cut short leaves the service's own rows whole.
-            notes = [note for by, read in parts[feed].items() if by != "route" for a in read.values() for note in a[1]]
-            rows = _largest(rows) if only else rows
-            evidence = as_evidence(scope, rows, Grid.over(window, feed.step), covered, notes)
-            yield feed, rows, evidence + Evidence(gaps=tuple(gaps[feed]))
+            if scope.linked or not feed.essential or (isinstance(feed, RequestFeed) and servers > 1):
+                owned = {subject.name for subject, owner in self.origins.owners().items() if owner.key == feed.key}
+                covered = replace(covered, services=tuple(sorted(owned)))
+            rows = by_service(rows) if only else rows
+            evidence = as_evidence(scope, rows, Grid.over(window, feed.step), covered, answers.warnings)
+            yield feed, rows, evidence + Evidence(gaps=tuple(answers.gaps))
 
-    def _owned(self, feed: Feed, rows: list[Row]) -> list[Row]:
-        """The rows for which no other feed answers."""
-        kept = []
-        with self._lock:
-            for row in rows:
-                subject = Subject(row.service or row.node, row.metric, row.peer, row.route)
-                whole = Subject(subject.name, "requests", row.peer) if isinstance(feed, RequestFeed) else subject
-                if self._owners.setdefault(whole, feed).key == feed.key:
-                    self._owners[subject] = feed
-                    if row.pod is None or (isinstance(feed, SignalFeed) and feed.exporter.about == "server"):
-                        self._origins[subject].update((as_json(labels), labels) for labels in row.origins)
-                    kept.append(row)
-        return kept
-
-    def _silence(self, scope: Scope, feed: Feed, window: Window, read: Evidence) -> tuple[Gap, ...]:
-        """A feed that describes every service must have data up to the present."""
-        nothing, patience = f"Prometheus ({feed.name}) has nothing for {scope.namespace}", feed.lookback + feed.step
-        with self._lock:
-            owns = any(by.key == feed.key for by in self._owners.values())
-            replaced = not owns and any(type(by) is type(feed) and _essential(by) for by in self._owners.values())
-        if not _essential(feed) or replaced:
+    def _silence(self, scope: Scope, feed: AnyFeed, window: Window, read: Evidence) -> tuple[Gap, ...]:
+        """A feed that describes every service must have data up to the present, unless others answer in its place."""
+        if not feed.essential:
             return ()
+        owners = {
+            owner.key for owner in self.origins.owners().values() if type(owner) is type(feed) and owner.essential
+        }
+        if owners and feed.key not in owners:
+            return ()
+        nothing, patience = f"Prometheus ({feed.name}) has nothing for {scope.namespace}", feed.lookback + feed.step
         if read.coverage and window.end - (last := read.coverage[-1].window.end) > patience:
             return (Gap("metrics", f"{nothing} after {iso(last)}."),)
         if not (read.coverage or read.gaps) and window.seconds > patience and window.end > self._around:
@@ -242,8 +192,9 @@ class Metrics:
         step = min((feed.step for feed in found.feeds), default=USUAL_INTERVAL)
         step *= max(math.ceil(window.seconds / step / MAX_POINTS), 1)
         vector = confined.query if confined.vector else f"vector({confined.query})"
-        answer, rows = self._range(vector, window, step, MAX_AD_HOC_SERIES), []
-        for labels, values in answer.series:
+        (result,) = self._api.ranges([vector], Grid.over(window, step), MAX_AD_HOC_SERIES, "Aggregate the query")
+        rows = []
+        for labels, values in result.series:
             pod = next((labels[label] for label in NAMESPACE_LABELS.values() if label in labels), None)
             called = next((labels[label] for label in (*_SERVICE_LABELS, "app", "job") if label in labels), None)
             service = scope.qualify(scope.names.pod(pod)) if pod else scope.service(called) if called else None
@@ -251,41 +202,11 @@ class Metrics:
             rows.append(Row(name, values, service, pod, node, as_json(labels)))
         lookback = max(confined.reach, step)
         covered = Coverage("metrics", "Prometheus", window, step=step, lookback=lookback, metrics=(name,))
-        return redact_evidence(as_evidence(scope, rows, Grid.over(window, step), covered, answer.warnings))
+        return redact_evidence(as_evidence(scope, rows, Grid.over(window, step), covered, result.warnings))
 
 
 def _step(step: int, window: Window, points: int) -> int:
     return step * max(math.ceil(window.seconds / step / points), 1)
-
-
-def _essential(feed: Feed) -> bool:
-    return not feed.peers if isinstance(feed, RequestFeed) else isinstance(feed, SignalFeed) and feed.exporter.essential
-
-
-def _asks(scope: Scope, feed: Feed, only: Collection[str]) -> list[Ask]:
-    if isinstance(feed, SignalFeed):
-        if feed.exporter.about == "node" and (scope.linked or not scope.names.nodes):
-            return []
-        return [Ask(feed, "", name, feed.query(name)) for name in feed.metrics if not only or name in only]
-    assert isinstance(feed, RequestFeed)
-    views: dict[str, Sequence[str]] = {"peer": feed.peers} if feed.peers else {"": (), "route": feed.routes}
-    return [
-        Ask(feed, by, part, query)
-        for by, labels in views.items()
-        if not by or (labels and not only)
-        for part, query in feed.parts(labels).items()
-        if not (only and part == PERCENTILE)
-    ]
-
-
-def _largest(rows: list[Row]) -> list[Row]:
-    """Each service's largest pod, since a sum would rise and fall with the number of replicas."""
-    merged: dict[tuple[str | None, ...], Row] = {}
-    for row in rows:
-        if row.service:
-            first = merged.get(key := (row.service, row.metric, row.labels), row)
-            merged[key] = row._replace(values=np.fmax(first.values, row.values), pod=None, node=None)
-    return list(merged.values())
 
 
 def _calls(scope: Scope, rows: list[Row]) -> pa.Table:

@@ -46,11 +46,11 @@ class Scope:
         """What Inquest calls the service that telemetry calls `name`."""
         return self.qualify(self.names.service(name) or name.removeprefix(f"{self.namespace}/"))
 
-    def pods(self, service: str) -> str:
-        """A regular expression for the names of the service's pods, past and present."""
-        stems = "|".join(map(escape, self.names.workloads(service)))
+    def pods(self, *services: str) -> str:
+        """A regular expression for the names of the services' pods, past and present."""
+        stems = "|".join(escape(workload) for service in services for workload in self.names.workloads(service))
         pattern = f"({stems}){POD_SUFFIX}"
-        odd = [pod for pod in self.names.nodes if not re.fullmatch(pattern, pod) and self.names.pod(pod) == service]
+        odd = [pod for pod in self.names.nodes if not re.fullmatch(pattern, pod) and self.names.pod(pod) in services]
         return "|".join([pattern, *map(escape, odd[:MAX_FOCUS])])
 
     def adopts(self, owner: str | None, name: str) -> bool:
@@ -80,6 +80,7 @@ def escape(text: str) -> str:
     return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
 
 
-def one_of(label: str, values: Iterable[str]) -> str:
+def one_of(label: str, values: Iterable[str], *, negated: bool = False) -> str:
     first, *others = values = sorted(values)
-    return f"{label}=~{quote('|'.join(map(escape, values)))}" if others else f"{label}={quote(first)}"
+    equal, like = ("!=", "!~") if negated else ("=", "=~")
+    return f"{label}{like}{quote('|'.join(map(escape, values)))}" if others else f"{label}{equal}{quote(first)}"

@@ -39,7 +39,7 @@ _GRPC_NAMES = {str(key): name for number, name in enumerate(_GRPC_CODES) for key
 # The codes that blame the server. The others are gRPC's 4xx.
 _GRPC_FAILURES = ("UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS")
 _TYPED = re.compile(r"((?:[\w$]+(?:\.|::))*[A-Z][\w$]*[a-z][\w$]*): (.*)", re.DOTALL)
-_STREAM = re.compile(r"(?i)stream|watch|subscribe|listen|socket|\b(?:events|sse|ws)\b")
+STREAM = re.compile(r"(?i)stream|watch|subscribe|listen|socket|\b(?:events|sse|ws)\b")
 _PROBE_PATH, _PROBE_AGENT = re.compile(routes.PROBE_PATH), re.compile(routes.PROBE_AGENT)
 
 _path, _statement = lru_cache(4096)(routes.path), lru_cache(1024)(without_values)
@@ -223,4 +223,4 @@ def _is_probe(raw: Raw, route: str | None) -> bool:
 
 def _is_stream(raw: Raw, route: str | None) -> bool:
     messages = sum(event.get("event") in ("message", "rpc.message") for event in raw.events)
-    return bool(route) and (messages > 2 or bool(_STREAM.search(f"{route} {raw.name}")))
+    return bool(route) and (messages > 2 or bool(STREAM.search(f"{route} {raw.name}")))

@@ -1,0 +1,101 @@
+"""The ways in which a series can belong to one namespace, as label matchers. No series of another namespace passes."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
+from inquest.sources.feeds import RECENT, TARGET
+from inquest.sources.scope import escape, quote
+
+JOBS = ("exported_job", "job")
+_SCRAPED = ("namespace", "kubernetes_namespace")  # Prometheus gives these to all that it scrapes from a pod.
+
+
+class Place(NamedTuple):
+    matchers: tuple[str, ...]
+    pod: str | None = None
+    """The label for the pod that the series are about. None where it would be a collector's."""
+    join: str = ""
+    """PromQL that follows a vector, and keeps or drops series by what `target_info` says of their process."""
+    adopted: bool = False
+    """The series name no namespace, and are read on the administrator's word."""
+    unplaced: bool = False
+    """The series name no namespace, and must not be read."""
+    collected: bool = False
+    """The namespace is a collector's, which other namespaces may send to as well."""
+
+
+class Places(NamedTuple):
+    settings: SourceSettings
+    namespace: str
+    target_info: bool
+    """Whether OpenTelemetry's `target_info` exists, which has each process's resource attributes."""
+    jobs: Collection[str]
+    """The jobs that scrape the namespace's pods."""
+
+    def of(
+        self, labels: set[str], candidates: Sequence[str], *, relayed: bool = False, own: bool = False
+    ) -> list[Place]:
+        """The places for a metric that has these labels. `own` means that pods expose it about themselves."""
+        existing = [label for label in candidates if label in labels]
+        places = []
+        for index, label in enumerate(existing):
+            matchers = (f"{label}={quote(self.namespace)}", *_blank(existing[:index]))
+            place = Place(matchers, NAMESPACE_LABELS.get(label))
+            if label == "service_namespace" or (relayed and label in _SCRAPED):
+                places.append(place._replace(join=self._not_theirs(), collected=label in _SCRAPED and "pod" in labels))
+            elif own and label in _SCRAPED:
+                places += self._scraped(place, labels)
+            else:
+                places.append(place)
+        places += self._unnamed(labels, existing, relayed)
+        return [place._replace(matchers=(*place.matchers, *self.cluster(labels))) for place in places]
+
+    def cluster(self, labels: set[str]) -> list[str]:
+        name, label = self.settings.cluster.name, self.settings.cluster.label
+        return [f"{label}={quote(name)}"] if name and label in labels else []
+
+    def _scraped(self, place: Place, labels: set[str]) -> list[Place]:
+        """Tells a pod's own series from those that it exposes for others, which keep a job of their own."""
+        places, direct = [], place.matchers
+        if "exported_job" in labels:
+            places.append(Place((*direct, 'exported_job!=""'), join=self._not_theirs()))
+            direct += ('exported_job=""',)
+        if self.jobs and self.target_info:
+            jobs = quote("|".join(["", *map(escape, sorted(self.jobs))]))
+            places.append(Place((*direct, f"job!~{jobs}"), join=self._not_theirs()))
+            direct += (f"job=~{jobs}",)
+        return [place._replace(matchers=direct), *places]
+
+    def _unnamed(self, labels: set[str], existing: Sequence[str], relayed: bool) -> list[Place]:
+        """For series whose labels name no namespace, or only that of the collector that was scraped."""
+        blank = _blank(label for label in existing if label != "namespace")
+        elsewhere, nowhere = [f"namespace!={quote(self.namespace)}"], ['namespace=""']
+        if "namespace" not in existing:
+            elsewhere = nowhere = []
+        places, ours, others = [], quote(f"{self.namespace}/.+"), list[str]()
+        # OTLP writes service.namespace and service.name into one label.
+        for job in (label for label in JOBS if label in labels):
+            collector = elsewhere if relayed or job == "exported_job" else nowhere
+            places.append(Place((f"{job}=~{ours}", *others, *blank, *collector), join=self._not_theirs()))
+            others.append(f"{job}!~{ours}")
+        rest = (*blank, *others, *(elsewhere if relayed else nowhere))
+        if self.target_info:
+            unseen = (*blank, *elsewhere, *(others if relayed or not elsewhere else []))
+            join = f" and {_info(f'k8s_namespace_name={quote(self.namespace)}')}{self._not_theirs()}"
+            places.append(Place(unseen, join=join))
+        unknown = f" unless {_info('k8s_namespace_name!=' + quote(''))}" if self.target_info else ""
+        adopted = self.settings.prometheus.namespace in (self.namespace, "*")
+        return [*places, Place(rest, join=unknown, adopted=adopted, unplaced=not adopted)]
+
+    def _not_theirs(self) -> str:
+        theirs = f'k8s_namespace_name!={quote(self.namespace)},k8s_namespace_name!=""'
+        return f" unless {_info(theirs)}" if self.target_info else ""
+
+
+def _info(matchers: str) -> str:
+    return f"on ({TARGET}) last_over_time(target_info{{{matchers}}}[{RECENT}])"
+
+
+def _blank(labels: Iterable[str]) -> list[str]:
+    return [f'{label}=""' for label in labels]
