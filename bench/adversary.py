@@ -16,16 +16,16 @@ from pathlib import Path
 
 import click
 import pyarrow.compute as pc
+from inquest.analysis import thresholds as th
+from inquest.analysis.triage.clues import weight
+from inquest.proof.verifier import Verifier
 
 from bench.incidents import Labelled, labelled
 from bench.model import confirmed
 from inquest.agent import proving
 from inquest.agent.inquiry import Inquiry
-from inquest.analysis import thresholds as th
-from inquest.analysis.triage.clues import weight
 from inquest.evidence.recording import Recording
 from inquest.faults import Fault
-from inquest.proof.verifier import Verifier
 from inquest.resource.diagnosis import Diagnosis, Work
 from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
 from inquest.settings import Settings

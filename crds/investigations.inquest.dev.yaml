@@ -154,7 +154,8 @@ spec:
                       maxItems: 8
                       type: array
                     fault:
-                      description: What is wrong, from the documented vocabulary.
+                      description: What is wrong, from the documented vocabulary or one of your runbooks.
+                      maxLength: 253
                       type: string
                     kind:
                       enum:
@@ -193,6 +194,16 @@ spec:
                       maxLength: 253
                       type: string
                       description: The runbook that the next steps come from.
+                    share:
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                      description: Its share of the symptom's harm, in per cent. Absent where none could be measured.
+                    trigger:
+                      description: The change or the client that set it off, with the time and the author. Absent if none
+                        is known.
+                      maxLength: 1024
+                      type: string
                   required:
                   - account
                   - fault
@@ -208,6 +219,10 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
+              harm:
+                description: What hurts, how much and since when. Absent if no harm was measured.
+                maxLength: 1024
+                type: string
               phase:
                 enum:
                 - Pending
@@ -276,6 +291,7 @@ spec:
                       type: array
                     fault:
                       description: What seemed wrong with it.
+                      maxLength: 253
                       type: string
                     kind:
                       enum:
@@ -333,12 +349,39 @@ spec:
                     format: date-time
                     type: string
                     description: When the trouble began. Absent if none was found.
+                  presumedOnset:
+                    format: date-time
+                    type: string
+                    description: What stands in for the onset where none was found.
                   cycle:
                     description: How many times the search has been widened.
                     type: integer
                   tests:
                     description: Hypotheses tested so far. Each raises the bar for the next.
                     type: integer
+                  tested:
+                    description: Those hypotheses.
+                    items:
+                      description: A hypothesis that has been put to the verifier. It keeps its number, however often it is
+                        tested.
+                      properties:
+                        claim:
+                          description: A digest of what it claims.
+                          maxLength: 253
+                          type: string
+                        number:
+                          description: Its place in the order of tests, which sets its bar.
+                          type: integer
+                        seen:
+                          format: date-time
+                          type: string
+                          description: When Kubernetes' state first showed it. Absent if it rests on telemetry alone.
+                      required:
+                      - claim
+                      - number
+                      type: object
+                    maxItems: 64
+                    type: array
                   waitUntil:
                     format: date-time
                     type: string
@@ -364,8 +407,17 @@ spec:
                           description: Its name.
                           maxLength: 253
                           type: string
+                        place:
+                          description: Where the harm starts, if the culprit only set it off. If absent, at the culprit.
+                          maxLength: 253
+                          type: string
+                        caller:
+                          description: The client whose calls to the place suffer, if it is about one edge. If absent, any.
+                          maxLength: 253
+                          type: string
                         fault:
                           description: What is wrong with it.
+                          maxLength: 253
                           type: string
                         statement:
                           description: The claim in one sentence.
@@ -400,6 +452,15 @@ spec:
                                 - rises
                                 - falls
                                 type: string
+                              route:
+                                description: The route that it is confined to. If absent, all of them.
+                                maxLength: 1024
+                                type: string
+                              peer:
+                                description: With a peer, it is about the subject's calls to that peer. If absent, about the
+                                  requests that it serves.
+                                maxLength: 253
+                                type: string
                               promql:
                                 maxLength: 4096
                                 type: string
@@ -421,6 +482,9 @@ spec:
                       type: object
                     maxItems: 16
                     type: array
+                  rounds:
+                    description: How often the language model has been asked.
+                    type: integer
                   model:
                     description: What the language model did. Absent if none was called.
                     properties:

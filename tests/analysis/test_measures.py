@@ -5,20 +5,20 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from inquest.analysis import thresholds
 from inquest.analysis.chance import binomial, fisher
 from inquest.analysis.detect import Comparison
 from inquest.analysis.forecast import band
-from inquest.analysis.graph import CallGraph
-from inquest.analysis.measures import Measures
-from inquest.analysis.measures.logs import is_error, templates
-from inquest.analysis.measures.metrics import Metrics
-from inquest.analysis.measures.series import Key
 from inquest.analysis.ramps import ramps
+
 from inquest.evidence.tables import Evidence, Window
 from inquest.kube import Cluster
 from inquest.resource.hypothesis import Signal
+from inquest.signals import Measures
+from inquest.signals.graph import CallGraph
+from inquest.signals.logs import is_error, templates
+from inquest.signals.metrics import Metrics
+from inquest.signals.series import Key
 from tests.agent.sketch import START, table
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)

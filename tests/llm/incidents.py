@@ -5,10 +5,10 @@ from functools import cache
 
 import pyarrow as pa
 
-from inquest.analysis.brief import Brief
 from inquest.evidence.recording import Recording
 from inquest.evidence.source import Past
 from inquest.evidence.tables import TIME, Evidence, Window, conform
+from inquest.llm.brief import Brief
 from lab.simulator import simulate
 
 

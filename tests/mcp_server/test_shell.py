@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
+from inquest.thresholds import MAX_TESTS
 
-from inquest.analysis.thresholds import MAX_TESTS
 from inquest.mcp.account import Notebook, fingerprint
 
 GUILTY = ("payment", "Errors", "--rises", "errors")

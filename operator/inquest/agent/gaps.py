@@ -1,50 +1,63 @@
 """What could not be seen. Being blind is never reported as finding nothing."""
 
-from inquest.agent.case import Case
-from inquest.analysis import thresholds as th
-from inquest.analysis.measures import Measures
-from inquest.analysis.measures.series import Floats
+import re
+
+from inquest import thresholds as th
+from inquest.agent.state import State
 from inquest.evidence.tables import Gap, Table, iso
 from inquest.resource.diagnosis import MAX_GAPS
+from inquest.signals.comparison import Comparison
+from inquest.signals.series import Floats
+from inquest.symptom import of_requests, scope
 
-_STALLED = 30.0
-"""Seconds without a row, from a signal that had one at least every few seconds, after which it has stopped."""
-
-
-def gaps(case: Case) -> list[str]:
-    found = sorted(_gaps(case), key=lambda gap: gap.unset)
-    return list(dict.fromkeys(gap.message for gap in found))[:MAX_GAPS]
+_ABOUT_REQUESTS = re.compile(r"(?i)latency|slow|error|fail(?:ing|ure)s? r|5xx|time-?out|p9\d|availab")
 
 
-def blind(case: Case) -> bool:
-    saw_something = case.measures.series or case.cluster.taken is not None
-    return not saw_something or any(not gap.unset for gap in _gaps(case))
+def messages(found: list[Gap]) -> list[str]:
+    return list(dict.fromkeys(gap.message for gap in sorted(found, key=lambda gap: gap.unset)))[:MAX_GAPS]
 
 
-def _gaps(case: Case) -> list[Gap]:
-    sides = [case.measures, *([case.verifier.held.measures] if case.verifier else [])]
-    found = [*case.state.gaps, *(gap for side in sides for gap in side.evidence.gaps)]
-    end = max((covered.window.end for side in sides for covered in side.evidence.coverage), default=0.0)
+def gaps(state: State) -> list[Gap]:
+    view, verifier, question = state["view"], state.get("verifier"), state["question"]
+    sides = [view.past, view.present, *([verifier.view.present] if verifier else [])]
+    found = [*question.state.gaps, *(verifier.state.gaps if verifier else ())]
+    found += [gap for side in sides for gap in side.evidence.gaps]
+    found += question.cluster.gaps(view.context.telemetry, state["run"].spec)
     signals: list[tuple[Table, str, list[Floats], float]] = [
-        ("spans", "Spans", [side.traces.time for side in sides], 0.0),
-        ("metrics", "Request metrics", [side.metrics.ticks("requests") for side in sides], case.cut.step),
+        ("spans", "Spans", [side.traces.time for side in (*sides, view.context.lead_in)], 0.0),
+        ("metrics", "Request metrics", [side.metrics.ticks.time for side in sides], state["timing"].step),
     ]
     for table, what, times, step in signals:
         last = max((float(part.max()) for part in times if len(part)), default=None)
-        if (
-            last
-            and _until(sides, table, end) - last > max(_STALLED, 3 * step)
-            and last > case.scene.onset - th.LOOKBACK
-        ):
+        asked = [covered.window.end for side in sides for covered in side.evidence.coverage if covered.table == table]
+        # A recording that does not say what was asked for covers only its own rows.
+        until = max(asked if state["run"].source.live or table == "metrics" else [*asked[-1:]], default=0.0)
+        if last and until - last > max(th.REPORTING, th.MIN_BASELINE * step):
             found.append(Gap(table, f"{what} of every service stop at {iso(last)}: their collection may be down."))
-    if case.symptom and case.symptom not in case.measures.services and case.symptom not in case.scene.graph:
-        found.append(Gap("objects", f"No workload or telemetry is named {case.symptom}; is spec.service right?"))
-    unknown = {t.hypothesis.name for t in case.trials if t.hypothesis.proposed_by != "rules" and not t.passed}
-    for name in sorted(unknown - {key.subject for key in case.measures.series}):
+    subject = question.subject
+    if subject and subject not in {*view.present.services, *question.cluster.nodes} and subject not in view.graph:
+        found.append(Gap("objects", f"No workload or telemetry is named {subject}; is spec.service right?"))
+    elif not state["harms"] and (why := _unmeasured(state, view)):
+        found.append(Gap("metrics", why))
+    blamed = {
+        t.hypothesis.name
+        for t in state.get("trials", ())
+        if t.hypothesis.proposed_by != "rules" and not t.outcome.proof
+    }
+    for name in sorted(blamed - view.keys.keys()):
         found.append(Gap("metrics", f"There is no telemetry about {name}, which the model blamed.", unset=True))
     return found
 
 
-def _until(sides: list[Measures], table: Table, otherwise: float) -> float:
-    """How far the table was asked for. A recording that does not say covers only its own rows."""
-    return max((c.window.end for side in sides for c in side.evidence.coverage if c.table == table), default=otherwise)
+def _unmeasured(state: State, view: Comparison) -> str:
+    """Why the symptom could not be measured. Empty if it could."""
+    verifier, spec, taken = state.get("verifier"), state["run"].spec, state["question"].cluster.taken
+    sides = [view, *([verifier.view] if verifier else [])]
+    if any(next(of_requests(side, name), None) for side in sides for name in scope(side)):
+        return ""
+    if taken is None or taken > view.window.end + th.LOOKBACK:
+        return f"No source holds a measure of requests from before and after {iso(view.context.onset)}."
+    if _ABOUT_REQUESTS.search(spec.symptom or "") and not spec.subject and not view.context.findings:
+        whose = f"{view.context.subject}'s" if view.context.subject else "any"
+        return f"No metric, span or access log measures {whose} requests before and after {iso(view.context.onset)}."
+    return ""

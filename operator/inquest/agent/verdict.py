@@ -1,175 +1,226 @@
 """Write the diagnosis: the causes with their proof, the suspects with why they fell, and what could not be seen."""
 
-from inquest.agent import proving
-from inquest.agent.case import Case, Trial
-from inquest.agent.gaps import blind, gaps
+from inquest import thresholds as th
+from inquest.agent import gaps, rules
+from inquest.agent.causes import cause, harm_line
+from inquest.agent.investigate import tell
+from inquest.agent.next_steps import next_steps
+from inquest.agent.ranking import Candidate
+from inquest.agent.state import State
 from inquest.agent.suspects import list_suspects, ranked
-from inquest.analysis import phrases
-from inquest.analysis import thresholds as th
-from inquest.analysis.triage.clues import FAILING, LAGGING, Clue, Lead, best, gather
-from inquest.analysis.triage.naming import PLACE_ONLY
-from inquest.proof.verifier import Verifier
+from inquest.evidence.tables import Gap
+from inquest.kube.findings import Change
+from inquest.mechanism import explain, trigger
 from inquest.resource.base import moment
-from inquest.resource.diagnosis import (
-    MAX_CAUSES,
-    MAX_TIMELINE,
-    Cause,
-    Diagnosis,
-    Moment,
-    Phase,
-    Reason,
-    Suspect,
-)
-
-MAX_STEPS = 5
-_FAINT = 2.0
-"""The weight under which an unproven lead is within a healthy system's noise."""
+from inquest.resource.diagnosis import MAX_CAUSES, MAX_TIMELINE, Cause, Diagnosis, Moment, Phase, Reason, Suspect
+from inquest.signals import wording
+from inquest.signals.comparison import Comparison
+from inquest.signals.errors import steady_error
+from inquest.signals.meaning import meaning_of
+from inquest.symptom import Harm, harms
+from inquest.verify.outcome import Proof, Rule
 
 
-def wait(case: Case) -> None:
-    """Show the suspects as unverified, and say when to look again."""
-    first = case.diagnosis.reason is not Reason.AWAITING_DATA
-    proving.keep_pending(case)
-    case.diagnosis.work.resume_at = moment(case.source.now() + case.settings.proof.poll + 0.5)
-    suspects = list_suspects(case, shown=set())
-    lead = f"{suspects[0].name} ({suspects[0].fault})" if suspects else "the suspect"
+def wait(state: State) -> State:
+    """Show the suspects as unverified, and say when to look again. What is proven already is kept for the deadline."""
+    run, now = state["run"], state["run"].source.now()
+    dues = [each.outcome.due for each in state["trials"] if each.outcome.due and each.outcome.due > now]
+    work = state["work"].model_copy(update={"resume_at": moment(min([now + run.settings.proof.poll, *dues]) + 0.999)})
+    causes = _causes(state)
+    suspects = list_suspects(state, causes)
+    lead = next((f"{each.name} ({each.fault})" for each in (*causes, *suspects)), "the suspect")
     summary = f"Suspecting {lead}, unverified. Waiting for fresh data to test it on."
-    _write(case, Phase.VERIFYING, Reason.AWAITING_DATA, f"Unverified: {lead}", summary, [], suspects)
-    if first:
-        case.tell("Waiting", summary)
-
-
-def finish(case: Case) -> None:
-    work = case.diagnosis.work
-    work.pending, work.resume_at, work.wait_until = [], None, None
-    causes = [_cause(case, trial) for trial in case.confirmed[:MAX_CAUSES]]
-    suspects = list_suspects(case, shown={cause.name for cause in causes})
+    answer = f"Unverified: {lead}"
     if causes:
-        named = [f"{c.name} ({c.fault}{', recovered' if c.recovered else ''})" for c in causes]
-        summary = " Also: ".join(cause.account for cause in causes)
-        _write(
-            case, Phase.CONFIRMED, Reason.VERIFIED, f"Confirmed: {phrases.listing(named)}", summary, causes, suspects
-        )
-        return
-    reason, summary = _inconclusive(case, suspects[0].name if suspects else None)
+        answer, summary = _confirmed(state, causes)
+    diagnosis = _write(
+        state, Phase.VERIFYING, Reason.AWAITING_DATA, answer, summary, causes, suspects, gaps.gaps(state)
+    )
+    if (
+        "diagnosis" not in state
+        and run.source.now()
+        < (work.wait_until or moment(now)).timestamp() - run.settings.proof.wait + run.settings.proof.poll
+    ):
+        tell(run, work, "Waiting", summary, Phase.VERIFYING)
+    return {"work": work, "diagnosis": diagnosis}
+
+
+def finish(state: State) -> State:
+    work = state["work"].model_copy(update={"pending": [], "resume_at": None, "wait_until": None})
+    causes, missing = _causes(state), gaps.gaps(state)
+    suspects = list_suspects(state, causes)
+    if causes:
+        answer, summary = _confirmed(state, causes)
+        return {
+            "work": work,
+            "diagnosis": _write(state, Phase.CONFIRMED, Reason.VERIFIED, answer, summary, causes, suspects, missing),
+        }
+    standing = [candidate for candidate in ranked(state) if not candidate.cleared]
+    reason, summary = _inconclusive(state, standing, blind=any(not gap.unset for gap in missing))
     if reason is Reason.NO_ANOMALY:
         suspects = suspects[:3]
-    elif suspects:
+    elif standing and suspects and suspects[0].name == standing[0].name and reason is not Reason.NO_IMPACT:
         summary += f" Best suspect: {suspects[0].name} ({suspects[0].fault})."
-        lead = next((lead for lead in ranked(case) if lead.name == suspects[0].name), None)
-        suspects[0].next_steps = next_steps(case, lead)[1] if lead else []
-    _write(case, Phase.INCONCLUSIVE, reason, f"Inconclusive: {reason}", summary, [], suspects)
+        suspects[0].next_steps = next_steps(state["run"], standing[0].view, _believed(standing[0], suspects[0]))[1]
+    subject = state["question"].subject
+    if subject and not state["harms"] and (steady := steady_error(state["view"], subject)):
+        summary += f' {subject} keeps logging "{steady}", as it did before.'
+    answer = f"Inconclusive: {reason}"
+    return {
+        "work": work,
+        "diagnosis": _write(state, Phase.INCONCLUSIVE, reason, answer, summary, [], suspects, missing),
+    }
+
+
+def _believed(candidate: Candidate, suspect: Suspect) -> Proof:
+    site = rules.site_of(candidate) if not candidate.finding else None
+    explanation = explain(site) if site else None
+    tied = trigger.find(site, explanation) if site and explanation else None
+    return Proof(candidate.name, candidate.kind, suspect.fault, candidate.finding, site, explanation, tied)
+
+
+def _causes(state: State) -> list[Cause]:
+    proven = {proof.name: each for each in reversed(state["trials"]) if (proof := each.outcome.proof)}
+    return [cause(state, each) for each in state["trials"] if each in proven.values()][:MAX_CAUSES]
+
+
+def _confirmed(state: State, causes: list[Cause]) -> tuple[str, str]:
+    named = [f"{c.name} ({c.fault}{', recovered' if c.recovered else ''})" for c in causes]
+    return f"Confirmed: {wording.listing(named)}", " Also: ".join(each.account for each in causes)
+
+
+def _harms(state: State) -> tuple[Comparison, list[Harm]]:
+    """As last seen. Harm that shows only after the cut, and faintly, is noise."""
+    lasting = _lasting(state)
+    return lasting if lasting[1] else (state["view"], state["harms"])
+
+
+def _lasting(state: State) -> tuple[Comparison, list[Harm]]:
+    verifier, before = state["verifier"], {(harm.kind, harm.key.subject) for harm in state["harms"]}
+    for view in verifier.looks[:2] if verifier else ():
+        if found := [h for h in harms(view) if h.shift.evidence >= th.proof(1) or (h.kind, h.key.subject) in before]:
+            return view, found
+    return state["view"], []
 
 
 def _write(
-    case: Case, phase: Phase, reason: Reason, answer: str, summary: str, causes: list[Cause], suspects: list[Suspect]
-) -> None:
-    case.diagnosis = Diagnosis(
+    state: State,
+    phase: Phase,
+    reason: Reason,
+    answer: str,
+    summary: str,
+    causes: list[Cause],
+    suspects: list[Suspect],
+    missing: list[Gap],
+) -> Diagnosis:
+    return Diagnosis(
         answer=answer,
         causes=causes,
-        gaps=gaps(case),
+        gaps=gaps.messages(missing),
+        harm=harm_line(*_harms(state)),
         phase=phase,
         reason=reason,
         summary=summary,
         suspects=suspects,
-        timeline=_timeline(case),
-        work=case.diagnosis.work,
+        timeline=_timeline(state),
     )
 
 
-def _inconclusive(case: Case, suspect: str | None) -> tuple[Reason, str]:
-    assert case.first_verifier
-    fresh = case.first_verifier.held.looks
-    leads = [lead for lead in case.first_leads if not lead.cleared and (lead.stands or lead.weight >= _FAINT)]
-    leads += [lead for lead in case.first_verifier.leads if lead.stands and lead.weight >= _FAINT]
-    outcome = next((t.outcome.otherwise for t in case.trials if t.hypothesis.name == suspect), None)
-    if not fresh and not case.source.live and (case.cluster.taken or leads):
-        return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
-    if not leads:
-        if blind(case):
-            return Reason.MISSING_DATA, "Nothing wrong was seen, but not everything could be seen: read the gaps."
-        if case.cut.onset is None or not any(lead.name == case.symptom for lead in case.first_leads):
-            return Reason.NO_ANOMALY, "Nothing that matters changed, and Kubernetes' state shows no cause."
-    if outcome is Reason.NOT_REPRODUCED:
-        return outcome, "The trouble was gone from the held-back data, so nothing is proven."
-    if outcome is Reason.NO_FRESH_DATA:
-        return Reason.MISSING_DATA if blind(case) else outcome, "No fresh data came to test the suspect on."
-    reason = Reason.MISSING_DATA if blind(case) else Reason.NOT_PROVEN
-    return reason, "Something is wrong, but no cause could be proven."
-
-
-def _cause(case: Case, trial: Trial) -> Cause:
-    lead, verifier, hypothesis = trial.outcome.lead, case.verifier, trial.hypothesis
-    assert lead and verifier
-    account = phrases.sentence(phrases.statement(lead, verifier.scene) + phrases.effect(lead))
-    if lead.fault in PLACE_ONLY:
-        account += " The place is proven; the trigger is unknown."
-    if trial.outcome.recovered:
-        account += " It has since recovered."
-    path, chain = _chain(lead, verifier)
-    runbook, steps = next_steps(case, lead)
-    claimed = [f"{hypothesis.proposed_by} says: {hypothesis.statement}"] if hypothesis.proposed_by != "rules" else []
-    return Cause(
-        account=account,
-        chain=chain,
-        checks=trial.outcome.checks[:8],
-        evidence=[*claimed, *hypothesis.evidence][:8],
-        fault=lead.fault,
-        kind=lead.kind,
-        name=lead.name,
-        next_steps=steps,
-        path=path[:16],
-        proposed_by=hypothesis.proposed_by,
-        recovered=trial.outcome.recovered,
-        runbook=runbook,
+def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tuple[Reason, str]:
+    verifier, view = state["verifier"], state["view"]
+    assert verifier
+    lasting = _lasting(state)[1]
+    findings = [c for c in standing if c.finding and c.finding.weight >= th.HARMFUL]
+    troubled = bool(state["harms"] or lasting or findings)
+    rules_failed = {
+        each.outcome.rule for each in state["trials"] if any(each.hypothesis.name == c.name for c in standing[:1])
+    }
+    if (
+        not verifier.looks
+        and not state["run"].source.live
+        and (
+            troubled
+            or (
+                view.context.cluster.taken
+                and not blind
+                and not len(verifier.state.objects)
+                and not state["run"].source.state(view.context.cluster.taken + 1).objects.num_rows
+            )
+        )
+    ):
+        if Rule.LASTING not in rules_failed:
+            return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
+    told = harm_line(*_harms(state))
+    if troubled and not lasting and (Rule.LASTING in rules_failed or (verifier.looks and not findings)) and not blind:
+        return Reason.NOT_REPRODUCED, "The trouble was gone from the held-back data, so nothing is proven."
+    if troubled:
+        reason = (
+            Reason.MISSING_DATA if blind else Reason.NO_FRESH_DATA if Rule.FRESH in rules_failed else Reason.NOT_PROVEN
+        )
+        return reason, f"{told or 'Something is wrong.'} No cause could be proven."
+    changed = _what_changed(state, standing)
+    if blind:
+        return Reason.MISSING_DATA, f"No harm was seen, but not everything could be seen: read the gaps.{changed}"
+    if changed:
+        return Reason.NO_IMPACT, f"No request fails, waits or is left unfinished more than before.{changed}"
+    measured = f" of {view.context.subject} and what it depends on" if view.context.subject else ""
+    what = (
+        f"The failures and latency{measured} are as before, and "
+        if view.past.traced or view.past.metrics.series
+        else ""
     )
+    return Reason.NO_ANOMALY, f"{what}Kubernetes' state shows no cause." if what else "Everything is as its spec asks."
 
 
-def _chain(lead: Lead, verifier: Verifier) -> tuple[list[str], str]:
-    scene, clues = verifier.scene, gather(verifier.shifts)
-
-    def harm(name: str) -> str:
-        shift = best(clues.get(name, {}), Clue.ERRORS) or best(clues.get(name, {}), Clue.LATENCY)
-        word = "errors" if shift and shift.key.detail == "error_ratio" else "latency"
-        return f"{name} ({word} {phrases.amount(shift.key, shift.observed)})" if shift else name
-
-    def troubled(name: str) -> bool:
-        return best(clues.get(name, {}), *FAILING, *LAGGING, Clue.LOUD) is not None
-
-    head = f"{lead.name} ({lead.fault})"
-    if not scene.mapped:
-        tied = scene.symptom not in (None, lead.name)
-        return [], f"{head} → {harm(scene.symptom or '')}; tied by a shared onset, with no call graph" if tied else head
-    victims = sorted(lead.finding.victims) if lead.finding else sorted(scene.nodes.get(lead.name, ()))
-    starts = [name for name in (lead.name, *victims) if name in scene.graph] or [lead.name]
-    tops = [scene.symptom] if scene.symptom else [n for n in scene.graph.above(starts[0]) if troubled(n)][-1:]
-    paths = ([start] if start == top else scene.graph.path(start, top, troubled) for start in starts for top in tops)
-    path = list(dict.fromkeys([lead.name, *next((path for path in paths if path), tops)]))
-    return path, " → ".join([head, *map(harm, path[1:])])
-
-
-def next_steps(case: Case, lead: Lead) -> tuple[str | None, list[str]]:
-    """Steps for these very objects first, then those of the most relevant runbook."""
-    pages = [page for page in case.runbooks.get(lead.name, ()) if not page.faults or lead.fault in page.faults]
-    pages = pages or case.library.search(lead.name, lead.fault)
-    steps = [*(lead.finding.next_steps if lead.finding else ()), *(lead.change.next_steps if lead.change else ())][:3]
-    steps += pages[0].steps(name=lead.name, namespace=case.source.namespace) if pages else []
-    return pages[0].name if pages else None, list(dict.fromkeys(steps))[:MAX_STEPS]
-
-
-def _timeline(case: Case) -> list[Moment]:
-    cut, onset = case.cut, case.scene.onset
-    near = [c for c in case.scene.changes if onset - th.LOOKBACK <= c.time <= (cut.ended or cut.time) + th.CHANGE_AFTER]
-    near.sort(key=lambda change: abs(change.time - onset))
-    entries = [(change.time, change.statement) for change in near[: MAX_TIMELINE // 2]]
-    leaks = {key.subject: ramp.start for key, ramp in case.ramps.items()}
-    culprits = {trial.hypothesis.name for trial in case.confirmed}
-    entries += [
-        (start, f"{phrases.of(name)} memory begins to climb") for name, start in leaks.items() if name in culprits
+def _what_changed(state: State, standing: list[Candidate]) -> str:
+    """Lasting changes that harm nobody. A latency or an error that is too slight to be harm is only noise."""
+    subject = state["question"].subject
+    verifier = state["verifier"]
+    assert verifier
+    view = next(iter(verifier.looks), state["view"])
+    names = dict.fromkeys([*filter(None, [subject]), *(candidate.name for candidate in standing[:3])])
+    shifts = [
+        shift for name in names for shift in view.shifts(name) if shift.evidence >= th.proof(1) or view is state["view"]
     ]
-    entries += [
-        (time, what)
-        for time, what in ((cut.onset, "The symptom begins, to within a sample"), (cut.ended, "The symptom has ended"))
-        if time
+    shifts = [s for s in shifts if meaning_of(s.key).role in ("resource", "saturation", "unknown", "state", "traffic")]
+    shifts.sort(key=lambda shift: -shift.size)
+    told = [*map(wording.change, shifts[:2]), *map(trigger.told, _near(state)[:1])]
+    return f" What changed: {'; '.join(told)}." if told else ""
+
+
+def _near(state: State, seconds: float = th.TAKES_EFFECT) -> list[Change]:
+    timing = state["timing"]
+    until = (timing.ended or timing.cut) + th.PRESUMED
+    near = [change for change in state["view"].context.changes if timing.onset - seconds <= change.time <= until]
+    return sorted(near, key=lambda change: abs(change.time - timing.onset))
+
+
+def _timeline(state: State) -> list[Moment]:
+    timing = state["timing"]
+    proofs = [proof for each in state["trials"] if (proof := each.outcome.proof)]
+    entries = [
+        (change.time, change.statement + _cleared(change, proofs))
+        for change in _near(state, th.LOOKBACK)[: MAX_TIMELINE // 2]
     ]
+    entries += [(timing.onset, "The symptom begins, to within a sample")] * timing.onset_seen
+    entries += [(timing.ended, "The symptom has ended")] if timing.ended else []
     return [Moment(at=moment(time), what=what) for time, what in sorted(entries)][:MAX_TIMELINE]
+
+
+def _cleared(change: Change, proofs: list[Proof]) -> str:
+    """Why a change near the onset is not the trigger of a cause that telemetry proved."""
+    sites = [proof.site for proof in proofs if proof.site and not proof.finding]
+    if not sites or any(
+        proof.name in change.services and (proof.finding or (proof.trigger and proof.trigger.change == change))
+        for proof in proofs
+    ):
+        return ""
+    site = next((site for site in sites if site.name in change.services), None)
+    if change.time > sites[0].view.context.onset + th.REPORTING:
+        return ". Cleared: it came after the onset"
+    why = (
+        trigger.cleared(site, change)
+        if site
+        else f"the harm starts at {wording.listing([each.name for each in sites])}"
+    )
+    return f". Cleared: {why}" if why else ""

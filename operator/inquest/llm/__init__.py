@@ -6,7 +6,7 @@ Importing this package loads no model library. That happens on a model's first c
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from inquest.analysis.brief import ModelHypothesiser
+    from inquest.llm.brief import ModelHypothesiser
     from inquest.llm.ledger import Ledger
     from inquest.settings import Settings
 

@@ -8,7 +8,6 @@ After a failed test the conversation goes on, so that what the model has learned
 import logging
 import time
 
-from inquest.analysis.brief import Brief
 from inquest.llm import prompt, schemas
 from inquest.llm.actions import (
     LOOKS,
@@ -23,6 +22,7 @@ from inquest.llm.actions import (
     Workbench,
     storable,
 )
+from inquest.llm.brief import Brief
 from inquest.llm.chat import BYTES_PER_TOKEN, Chat, Rejected, Stop, TooLong, size, within
 from inquest.llm.ledger import Ledger
 from inquest.llm.sql import ActionError

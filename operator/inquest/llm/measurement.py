@@ -8,7 +8,7 @@ Nor may it take a name such as `error_ratio`, which triage would read as a proof
 
 import promql_parser as promql
 
-from inquest.analysis.thresholds import gauge
+from inquest.catalog.signals import signal
 from inquest.llm.sql import ActionError
 
 FUNCTIONS = frozenset(
@@ -19,7 +19,7 @@ AGGREGATES = frozenset({"sum", "avg", "min", "max"})
 
 
 def require_plain(name: str, query: str) -> None:
-    if gauge(name).family != "other":
+    if signal(name):
         raise ActionError(f"The name {name} has a fixed meaning. Give the PromQL query another.")
     try:
         tree = promql.parse(query)

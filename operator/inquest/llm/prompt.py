@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow.compute as pc
 
-from inquest.analysis.brief import Brief
 from inquest.evidence.redaction import redact
 from inquest.evidence.tables import TABLES, Evidence, iso
+from inquest.llm.brief import Brief
 from inquest.resource.hypothesis import Hypothesis
 
 TASK = """\

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from inquest.analysis.brief import Brief
 from inquest.evidence.recording import Recording
 from inquest.evidence.source import Past, Source
 from inquest.evidence.tables import Evidence, Window
 from inquest.llm import prompt
 from inquest.llm.actions import Submit, Workbench
+from inquest.llm.brief import Brief
 from inquest.llm.sql import ActionError
 from inquest.mcp.account import Account, Note, Notebook
 from inquest.resource.diagnosis import Diagnosis, Work

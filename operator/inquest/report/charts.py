@@ -10,8 +10,8 @@ import numpy as np
 
 from inquest.analysis import phrases, thresholds
 from inquest.analysis.forecast import Band
-from inquest.analysis.measures.series import Floats, Key
 from inquest.evidence.tables import Window
+from inquest.signals.series import Floats, Key
 
 FEW = 20  # Samples that a chart has room to mark one by one.
 _BARS = "▁▂▃▄▅▆▇█"

@@ -16,16 +16,16 @@ from inquest.agent.case import Case
 from inquest.analysis import phrases, thresholds
 from inquest.analysis.detect import Comparison, Shift, looks_back
 from inquest.analysis.forecast import Band, band
-from inquest.analysis.measures import Measures
-from inquest.analysis.measures.logs import is_error
-from inquest.analysis.measures.metrics import Metrics
-from inquest.analysis.measures.series import Floats, Key, Series
 from inquest.analysis.triage import clues
 from inquest.evidence.tables import Window
 from inquest.proof.heldback import HeldBack
 from inquest.report.charts import Chart
 from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.hypothesis import Signal
+from inquest.signals import Measures
+from inquest.signals.logs import is_error
+from inquest.signals.metrics import Metrics
+from inquest.signals.series import Floats, Key, Series
 
 MOST_CHARTS, MOST_TEMPLATES = 6, 8  # Two rows of charts, and as many lines as a reader will compare.
 LONGEST_TITLE = 120  # Three lines above a chart.

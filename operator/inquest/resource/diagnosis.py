@@ -8,7 +8,6 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from inquest.faults import Fault
 from inquest.resource.base import Line, Model, Name, Query, Time
 from inquest.resource.hypothesis import Hypothesis, Kind
 
@@ -18,6 +17,7 @@ MAX_GAPS = 16
 MAX_TIMELINE = 12
 MAX_PENDING = 16
 MAX_QUERIES = 20
+MAX_TESTED = 64
 
 
 class Phase(StrEnum):
@@ -36,6 +36,7 @@ class Phase(StrEnum):
 class Reason(StrEnum):
     VERIFIED = "Verified"
     NO_ANOMALY = "NoAnomaly"
+    NO_IMPACT = "NoImpact"
     NOT_REPRODUCED = "NotReproduced"
     NOT_PROVEN = "NotProven"
     NO_FRESH_DATA = "NoFreshData"
@@ -76,8 +77,8 @@ class Cause(Model):
     """The proof."""
     evidence: list[Line] = Field([], max_length=8)
     """What pointed to it before the cut."""
-    fault: Fault
-    """What is wrong, from the documented vocabulary."""
+    fault: Name
+    """What is wrong, from the documented vocabulary or one of your runbooks."""
     kind: Kind
     """What sort of thing the culprit is. A workload and its Service count as one Service."""
     name: Name
@@ -92,6 +93,10 @@ class Cause(Model):
     """True if the fault has since ended."""
     runbook: Name | None = None
     """The runbook that the next steps come from."""
+    share: int | None = Field(None, ge=0, le=100)
+    """Its share of the symptom's harm, in per cent. Absent where none could be measured."""
+    trigger: Line = ""
+    """The change or the client that set it off, with the time and the author. Absent if none is known."""
 
 
 class Suspect(Model):
@@ -101,7 +106,7 @@ class Suspect(Model):
     """Why it was suspected, and why it fell or is unproven."""
     checks: list[Check] = Field([], max_length=8)
     """The checks that were run on it."""
-    fault: Fault
+    fault: Name
     """What seemed wrong with it."""
     kind: Kind
     """What sort of thing it is."""
@@ -137,6 +142,17 @@ class ModelUse(Model):
     """Why it stopped early or could not be used. Absent if it finished."""
 
 
+class Test(Model):
+    """A hypothesis that has been put to the verifier. It keeps its number, however often it is tested."""
+
+    claim: Name
+    """A digest of what it claims."""
+    number: int
+    """Its place in the order of tests, which sets its bar."""
+    seen: Time | None = None
+    """When Kubernetes' state first showed it. Absent if it rests on telemetry alone."""
+
+
 class Work(Model):
     """Where the investigation stands, so that any replica can resume it."""
 
@@ -144,16 +160,22 @@ class Work(Model):
     """The investigator reads only before this time, and the verifier only after it."""
     onset: Time | None = None
     """When the trouble began. Absent if none was found."""
+    presumed_onset: Time | None = None
+    """What stands in for the onset where none was found."""
     cycle: int = 0
     """How many times the search has been widened."""
     tests: int = 0
     """Hypotheses tested so far. Each raises the bar for the next."""
+    tested: list[Test] = Field([], max_length=MAX_TESTED)
+    """Those hypotheses."""
     wait_until: Time | None = None
     """When to stop waiting for fresh data."""
     resume_at: Time | None = None
     """When to look for fresh data again. Absent unless the run is waiting."""
     pending: list[Hypothesis] = Field([], max_length=MAX_PENDING)
     """A model's hypotheses that wait for fresh data."""
+    rounds: int = 0
+    """How often the language model has been asked."""
     model: ModelUse | None = None
     """What the language model did. Absent if none was called."""
 
@@ -165,6 +187,8 @@ class Diagnosis(Model):
     """Verified causes only; several when independent faults overlap."""
     gaps: list[Line] = Field([], max_length=MAX_GAPS)
     """What could not be seen. A gap is never taken as evidence."""
+    harm: Line = ""
+    """What hurts, how much and since when. Absent if no harm was measured."""
     phase: Phase | None = None
     """Pending, Investigating or Verifying; then Confirmed, Inconclusive, or Failed if Inquest could not do its job."""
     reason: Reason | None = None

@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from inquest.faults import Fault
 from inquest.resource.base import Line, Model, Name, Query
 
 
@@ -19,6 +18,14 @@ class Kind(StrEnum):
 class Signal(StrEnum):
     """What a prediction measures. `detail` narrows it."""
 
+    SHARE = "share"
+    """The subject's share of the symptom's harm."""
+    FAILURES = "failures"
+    """The share of requests that fail, by spans or an access log, wherever the failure starts."""
+    REJECTIONS = "rejections"
+    """The share of requests that are answered 401, 403, 404 or 429, by spans or an access log."""
+    DURATION = "duration"
+    """How long requests take, by spans or an access log."""
     METRIC = "metric"
     """A series of the metrics table; `detail` is its name."""
     ERRORS = "errors"
@@ -30,7 +37,7 @@ class Signal(StrEnum):
     UNANSWERED = "unanswered"
     """The share of calls to the subject that fail with no server side."""
     STEP = "step"
-    """How often an operation goes on to a child span; `detail` is `operation > child operation`."""
+    """How often a request goes on from one span or log line to the usual next; `detail` is `first > next`."""
     LOG = "log"
     """How often the subject logs a line that contains `detail`, in which `<*>` stands for any text."""
     COMPLAINT = "complaint"
@@ -50,6 +57,10 @@ class Prediction(Model):
     """The metric, operation or log text. If absent, all of the subject's requests."""
     direction: Literal["rises", "falls"] = "rises"
     """How it differs from the time before the onset."""
+    route: Line = ""
+    """The route that it is confined to. If absent, all of them."""
+    peer: Name = ""
+    """With a peer, it is about the subject's calls to that peer. If absent, about the requests that it serves."""
     promql: Query | None = None
     """The query that gives the metric `detail`, where it is not one that Inquest reads anyway."""
 
@@ -61,7 +72,11 @@ class Hypothesis(Model):
     """What sort of thing is blamed."""
     name: Name
     """Its name."""
-    fault: Fault
+    place: Name = ""
+    """Where the harm starts, if the culprit only set it off. If absent, at the culprit."""
+    caller: Name = ""
+    """The client whose calls to the place suffer, if it is about one edge. If absent, any."""
+    fault: Name
     """What is wrong with it."""
     statement: Line = ""
     """The claim in one sentence."""

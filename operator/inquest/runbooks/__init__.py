@@ -15,6 +15,7 @@ from pathlib import Path
 
 import yaml
 
+from inquest.catalog.mechanisms import Mechanism
 from inquest.errors import SettingsError
 from inquest.faults import Fault
 
@@ -81,6 +82,7 @@ class Library:
         self._pages = {page.name: page for page in pages if page.text}
         self._holding = Counter(word for page in self._pages.values() for word in page.words)
         self._length = sum(page.words.total() for page in self._pages.values()) / max(len(self._pages), 1)
+        self.mechanisms: tuple[Mechanism, ...] = ()
 
     def get(self, name: str) -> Runbook | None:
         return self._pages.get(name)

@@ -1,1 +1,0 @@
-"""Pure functions from evidence to anomalies, findings and hypotheses. Nothing here talks to a server."""

@@ -1,0 +1,292 @@
+"""Whose harm it is. Three principles decide: both ends testify, compare with siblings, and silence is passed on."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from inquest import thresholds as th
+from inquest.attribution import witnesses
+from inquest.attribution.origins import Origin, Part, Place
+from inquest.catalog.mechanisms import Mechanism
+from inquest.faults import Fault
+from inquest.kube.complaints import client_error
+from inquest.kube.findings import ClientError
+from inquest.resource.hypothesis import Kind, Signal
+from inquest.signals.comparison import Comparison, Measure
+from inquest.signals.errors import NewError, new_errors
+from inquest.signals.series import Key
+
+CLUSTER_DNS = "kube-dns"
+"""The Service of the cluster's DNS has this name whichever server is behind it."""
+SYMPTOMS = frozenset({Fault.CRASH_LOOP, Fault.READINESS_PROBE_FAILING, Fault.LIVENESS_PROBE_FAILING})
+"""Findings that a sound workload shows too, when it waits for a dependency."""
+
+
+def locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
+    place = _locate(view, origin, measure)
+    outside = place.name not in view.present.services and "." in place.name
+    return replace(place, kind=Kind.EXTERNAL if outside else place.kind)
+
+
+def _locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
+    service, peer = origin.service, origin.peer
+    if origin.part is Part.OWN:
+        return _own(view, origin, measure)
+    if origin.part in (Part.QUEUE, Part.MORE_CALLS):
+        return behind(view, service, but=peer if origin.part is Part.QUEUE else "") or Place(
+            service, doubt=origin.doubt
+        )
+    if origin.part is Part.GAVE_UP:
+        return Place(service)
+    if origin.doubt:
+        return Place(peer, doubt="" if witnesses.is_down(view, peer) else origin.doubt)
+    signed = witnesses.signature(view, service, peer)
+    if signed and signed[0].side == "caller":
+        return _saturated(view, service, signed[0]) if origin.part is not Part.REJECTED else _rejected(view, origin)
+    if signed and signed[0].side == "callee" and (signed[1].peer == peer or _is_of_kind(view, peer, signed[0])):
+        return Place(peer)
+    if origin.part is Part.REJECTED:
+        return _rejected(view, origin)
+    if origin.part is Part.TRANSIT and (measure == "latency" or _slow(view, service, peer)):
+        return _slow_edge(view, service, peer)
+    return _one_sided(view, origin, measure)
+
+
+def _own(view: Comparison, origin: Origin, measure: Measure) -> Place:
+    """Its own, unless its errors speak of a dependency. If not all of its calls are measured, it must say so itself."""
+    name = origin.service
+    signed = witnesses.signature(view, name)
+    if signed and signed[0].side == "callee" and (measure != "latency" or origin.doubt):
+        return _addressee(view, name, *signed)
+    if signed and signed[0].side != "callee":
+        return _saturated(view, name, signed[0])
+    if not origin.doubt:
+        return (behind(view, name, quietly=True) if measure == "latency" else None) or Place(name)
+    errors = new_errors(view, name)
+    thrown = measure != "latency" and errors and not any(error.peer or _about_a_call(error) for error in errors)
+    short = witnesses.at_limit(view, name) or any(
+        witnesses.shown(view, name, each) for each in view.context.mechanisms if each.side != "callee"
+    )
+    return behind(view, name, quietly=True) or Place(name, doubt="" if thrown or short else origin.doubt)
+
+
+def _about_a_call(error: NewError) -> bool:
+    words = ("://", "connect", "timeout", "timed out", "upstream", "sql", "socket", "rpc")
+    return any(word in error.whole.lower() for word in words)
+
+
+def _saturated(view: Comparison, name: str, mechanism: Mechanism) -> Place:
+    """A pool or a set of workers also runs out when what it is used for has become slow."""
+    return (behind(view, name) if mechanism.fills_when_waiting else None) or Place(name)
+
+
+def _addressee(view: Comparison, caller: str, mechanism: Mechanism, error: NewError) -> Place:
+    """The dependency that an error came from: the one that it names, or the only one of its kind."""
+    known = view.graph.callees(caller)
+    found = [error.peer] if error.peer else [name for name in known if name in error.whole and "." in name]
+    for candidates in (known, sorted(view.present.services - {caller})):
+        found = found or [name for name in candidates if _is_of_kind(view, name, mechanism)]
+    if len(found) > 1:
+        found = [name for name in found if witnesses.strained(view, name) or new_errors(view, name)] or found
+    if len(found) == 1:
+        return Place(found[0], through=caller)
+    if mechanism.kind and _is_of_kind(view, caller, mechanism):
+        return Place(caller)
+    return Place(caller, doubt="its errors come from a dependency, and nothing shows which")
+
+
+def _is_of_kind(view: Comparison, name: str, mechanism: Mechanism) -> bool:
+    """Whether it is a database, a cache or a broker, by its exporter's metrics."""
+    metrics = (key.detail for key in view.keys.get(name, ()) if key.signal is Signal.METRIC)
+    return bool(mechanism.kind) and any(metric.startswith(f"{mechanism.kind}_") for metric in metrics)
+
+
+def _rejected(view: Comparison, origin: Origin) -> Place:
+    """Either side may have changed its credentials or its paths. The one that was changed did, or the odd one out."""
+    caller, callee = origin.service, origin.peer
+    others = _others(view, "rejections", ((name, callee) for name in view.graph.callers(callee) if name != caller))
+    changed = [name for name in (caller, callee) if any(change.fault for change in witnesses.changes(view, name))]
+    if len(changed) == 1:
+        return Place(changed[0])
+    if others:
+        return Place(callee if any(others) else caller)
+    signed = witnesses.signature(view, caller, callee)
+    if signed and callee not in view.present.services:
+        return Place(caller)
+    return Place(callee, doubt=f"{caller} may as well be sending the wrong requests")
+
+
+def _others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]]) -> list[bool]:
+    verdicts = (witnesses.suffers(view, measure, *edge) for edge in edges)
+    return [verdict for verdict in verdicts if verdict is not None]
+
+
+def _slow(view: Comparison, caller: str, callee: str) -> bool:
+    shift = view.requests("latency", caller, peer=callee)
+    return bool(shift and shift.holds)
+
+
+def _slow_edge(view: Comparison, caller: str, callee: str) -> Place:
+    """Time is lost between two services. It is the network or the queue of the one whose other edges lose it too."""
+    lost = witnesses.transit(view, caller, callee) or 0.0
+
+    def slow(edges: Iterable[tuple[str, str]]) -> list[bool]:
+        delays = (witnesses.transit(view, *edge) for edge in edges if edge != (caller, callee))
+        return [delay >= th.FITS * lost for delay in delays if delay is not None]
+
+    incoming = {name: slow((other, name) for other in view.graph.callers(name)) for name in (caller, callee)}
+    outgoing = {name: slow((name, other) for other in view.graph.callees(name)) for name in (caller, callee)}
+
+    def fit(name: str) -> float:
+        """A delay may be in one direction only."""
+        same, other = (incoming, outgoing) if name == callee else (outgoing, incoming)
+        if same[name] and not _most(same[name]):
+            return -1.0
+        return sum(same[name]) + (sum(other[name]) if _most(other[name]) else 0)
+
+    if fit(caller) > fit(callee):
+        return Place(caller)
+    if fit(callee) < 0:
+        return Place(callee, doubt=f"only the calls from {caller} are slow, and {caller}'s other calls are not")
+    # Requests also wait outside a service whose workers are all waiting for something else.
+    return (None if _most(outgoing[callee]) else behind(view, callee)) or Place(callee)
+
+
+def _most(verdicts: list[bool]) -> bool:
+    return sum(verdicts) > th.MAJORITY * len(verdicts) or (len(verdicts) == 2 and any(verdicts))
+
+
+def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
+    """Only the caller has a record of these calls, so the callee's own signals and the siblings of both decide."""
+    caller, callee = origin.service, origin.peer
+    errors = [error for error in new_errors(view, caller) if error.peer == callee]
+    if dns := _failed_lookups(view, caller, callee):
+        return dns
+    if any(error.code.startswith("5") for error in errors) and origin.part is Part.CALL:
+        return Place(callee)  # It answered, and said that the fault is its own.
+    clients = _others(view, measure, ((name, callee) for name in view.graph.callers(callee) if name != caller))
+    callees = _others(view, measure, ((caller, name) for name in view.graph.callees(caller) if name != callee))
+    if not (witnesses.is_down(view, callee) or any(clients)):
+        if (len(callees) > 1 and all(callees)) or (callees and all(callees) and clients):
+            return Place(caller)
+        changed = any(change.fault for change in witnesses.changes(view, caller))
+        new_address = (caller, callee) not in view.past.edges and callee not in view.past.services
+        if changed and (new_address or clients or _wrong_port(view, caller, callee)):
+            return Place(caller)
+        if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
+            return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
+    return _silent(view, callee, caller) if origin.part is Part.UNANSWERED else Place(callee)
+
+
+def _wrong_port(view: Comparison, caller: str, callee: str) -> bool:
+    """Calls are refused by a callee that is up, and that was not changed."""
+    refused = view.changed(Key(Signal.COMPLAINT, callee, ClientError.REFUSED))
+    return bool(refused) and view.context.cluster.taken is not None and not witnesses.changes(view, callee)
+
+
+def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:
+    return origin.part is Part.CALL and bool(witnesses.strained(view, callee) or new_errors(view, callee))
+
+
+def _may_wait(view: Comparison, origin: Origin, measure: Measure) -> str:
+    """Another client that is served proves little if it asks for other things."""
+    waits = measure == "latency" or _slow(view, origin.service, origin.peer)
+    return f"{origin.peer} may be slow on just these calls" if waits else ""
+
+
+def _one_statement(view: Comparison, origin: Origin, measure: Measure) -> bool:
+    """Whether this statement is slow and others to the same peer are not: the peer spends that time on it."""
+    keys = [key for key in view.keys.get(origin.peer, ()) if key.signal is Signal.OWN_TIME and key.detail]
+    slower = {key.detail: shift.holds for key in keys if (shift := view.shift(key)) and shift.count >= th.FEW}
+    return (
+        measure == "latency"
+        and " " in origin.operation
+        and slower.get(origin.operation, False)
+        and not all(slower.values())
+    )
+
+
+def _failed_lookups(view: Comparison, caller: str, callee: str) -> Place | None:
+    """DNS is at fault if it fails for several names that exist, or does not answer. Any other name is just wrong."""
+    failing = [c for c in view.present.complaints if c.error is ClientError.LOOKUP]
+    failing = [c for c in failing if view.changed(Key(Signal.COMPLAINT, c.caller, peer=c.target))]
+    if not any((c.caller, c.target) == (caller, callee) for c in failing) or witnesses.is_down(view, callee):
+        return None
+    askers, hosts = {c.caller for c in failing}, {c.target for c in failing}
+    existing = hosts & (view.context.cluster.services or view.past.services)
+    unanswered = {
+        c.target for c in failing if re.search(r"(?i)timeout|timed out|again|temporary|misbehaving|refused", c.example)
+    }
+    if len(existing | unanswered) > 1:
+        alone = len(askers) == 1 and witnesses.changes(view, caller)
+        return Place(caller if alone else CLUSTER_DNS)
+    return None if callee in existing | unanswered else Place(caller)
+
+
+def _silent(view: Comparison, name: str, caller: str) -> Place:
+    """A service that does not answer may be waiting itself."""
+    found = witnesses.findings(view, name)
+    if any(finding.fault not in SYMPTOMS for finding in found):
+        return Place(name)
+    if place := behind(view, name):
+        return place
+    unseen = [callee for callee in view.graph.callees(name) if not _seen_well(view, callee)]
+    # One that hangs soon fails its probes, and from then on its callers are refused at once.
+    stuck = view.changed(Key(Signal.METRIC, name, "in_flight")) or view.changed(
+        Key(Signal.COMPLAINT, name, ClientError.TIMED_OUT)
+    )
+    probes = (client_error(" ".join((finding.statement, *finding.evidence[:1]))) for finding in found)
+    hangs = _slow(view, caller, name) or stuck or ClientError.TIMED_OUT in probes
+    crashes = any(finding.fault is Fault.CRASH_LOOP for finding in found)
+    own = crashes or witnesses.at_limit(view, name) or witnesses.changes(view, name)
+    return Place(name, doubt=f"it may be waiting for {unseen[0]}" if hangs and unseen and not own else "")
+
+
+def _seen_well(view: Comparison, name: str) -> bool:
+    clients = _others(view, "latency", ((caller, name) for caller in view.graph.callers(name)))
+    return bool(clients) and not any(clients)
+
+
+def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False) -> Place | None:
+    """The dependency in trouble that the service waits for or makes up for, if there is one.
+
+    With `quietly`, only one whose trouble shows in its own metrics and in no span of the service.
+    """
+    return view.once(("behind", name, but, quietly), lambda: _behind(view, name, {name, but}, quietly))
+
+
+def _behind(view: Comparison, name: str, passed: set[str], quietly: bool) -> Place | None:
+    known = [callee for callee in view.graph.callees(name) if callee not in passed]
+    # Without its spans, the service's data stores are not known to be its own.
+    others = [] if name in view.past.traced else sorted(view.present.services - passed - {*view.graph.above(name)})
+    holding = [mechanism for mechanism in view.context.mechanisms if mechanism.holds_up_callers]
+    for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
+        if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):
+            return Place(callee, through=name)
+    own = view.requests("latency", name)
+    sizes = sorted((_trouble(view, callee, own.usual if own else 0.0), callee) for callee in ([] if quietly else known))
+    if not sizes or not sizes[-1][0]:
+        return None
+    size, worst = sizes[-1]
+    place = _behind(view, worst, {*passed, worst}, quietly) or Place(worst)
+    rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
+    return replace(place, through=name, doubt=f"{name} may as well wait for {rivals[0]}" if rivals else place.doubt)
+
+
+def _trouble(view: Comparison, callee: str, usual: float) -> float:
+    """How badly the callee serves its clients, in multiples of what would hold this one up. Zero if it does not."""
+    if witnesses.is_down(view, callee):
+        return 1 / th.MORE_FAILURES
+    sizes = [0.0]
+    edges = [(caller, "", callee) for caller in view.graph.callers(callee)]
+    edges = [
+        e for e in edges if not ((signed := witnesses.signature(view, e[0], callee)) and signed[0].side == "caller")
+    ]
+    for requests in [(callee, "", ""), *edges]:
+        failing = view.requests("failures", *requests)
+        if failing and failing.holds and failing.change >= th.MINOR:
+            sizes.append(failing.size)
+        slow = view.requests("latency", *requests)
+        if slow and slow.holds and slow.change >= th.FACTOR * usual:
+            sizes.append(min(slow.change / (usual or slow.usual), 1 / th.MORE_FAILURES))
+    return max(sizes)

@@ -1,0 +1,81 @@
+"""What the parties to a troubled call say for themselves, apart from the symptom's own requests."""
+
+from inquest import thresholds as th
+from inquest.catalog.mechanisms import Mechanism
+from inquest.kube.findings import Change, Finding
+from inquest.resource.hypothesis import Signal
+from inquest.signals.comparison import Comparison, Measure, Shift
+from inquest.signals.errors import NewError, new_errors
+from inquest.signals.meaning import meaning_of
+from inquest.signals.series import Key
+
+
+def signature(view: Comparison, service: str, peer: str = "") -> tuple[Mechanism, NewError] | None:
+    """The known mechanism in the service's commonest new error: about this peer if it has any, else about no other."""
+    errors = new_errors(view, service)
+    errors = [e for e in errors if peer and e.peer == peer] + [e for e in errors if not peer or e.peer is None]
+    most = max((error.count for error in errors), default=0)
+    for error in (error for error in errors if error.count >= th.MINOR * most):
+        if found := next((each for each in view.context.mechanisms if each.matches(error.whole)), None):
+            return found, error
+    return None
+
+
+def shown(view: Comparison, service: str, mechanism: Mechanism) -> list[Shift]:
+    """The service's metrics that show the mechanism."""
+    shifts = ((sign, view.metric(service, sign.metric, rises=not sign.falls)) for sign in mechanism.signals)
+    return [shift for sign, shift in shifts if shift and sign.met(shift.observed, shift.usual, changed=shift.holds)]
+
+
+def findings(view: Comparison, service: str) -> list[Finding]:
+    return [f for f in view.context.findings if service in f.victims and f.weight >= th.HARMFUL]
+
+
+def changes(view: Comparison, service: str) -> list[Change]:
+    """What was done to the service shortly before the onset, the latest first."""
+    onset = view.context.onset
+    late = (
+        onset + max(th.REPORTING, view.past.metrics.step)
+        if view.context.onset_seen
+        else view.window.start + th.PRESUMED
+    )
+    near = (change for change in view.context.changes if onset - th.TAKES_EFFECT <= change.time <= late)
+    return [change for change in near if service in change.services][::-1]
+
+
+def strained(view: Comparison, service: str) -> list[Shift]:
+    """The service's own signals of errors, saturation or resource use that have risen."""
+    keys = [key for key in view.keys.get(service, ()) if key == Key(Signal.METRIC, service, key.detail)]
+    keys = [key for key in keys if meaning_of(key).role not in ("traffic", "unknown") and "network" not in key.detail]
+    return list(filter(None, map(view.changed, keys)))
+
+
+def at_limit(view: Comparison, service: str) -> list[Shift]:
+    """Its CPU or memory, if that has newly come near the limit."""
+    shifts = (view.metric(service, name) for name in ("cpu_throttled", "cpu_of_limit", "memory_of_limit"))
+    return [s for s in shifts if s and s.holds and (s.observed >= th.SATURATED or s.key.detail == "cpu_throttled")]
+
+
+def is_down(view: Comparison, service: str) -> bool:
+    states = (view.metric(service, name, rises=False) for name in ("server_up", "target_up"))
+    return any(shift and shift.holds for shift in states) or any(f.outage for f in findings(view, service))
+
+
+def suffers(view: Comparison, measure: Measure, caller: str, callee: str) -> bool | None:
+    """Whether these calls fail or wait more than they did. None if they are too few to tell, or not measured."""
+    shifts = [view.requests(each, caller, peer=callee) for each in dict.fromkeys((measure, "failures"))]
+    if any(shift and shift.holds for shift in shifts) or view.changed(Key(Signal.COMPLAINT, caller, peer=callee)):
+        return True
+    shift = shifts[0]
+    counted = shift and (shift.key.signal is Signal.METRIC or shift.count >= th.FEW)
+    return False if shift and counted and shift.size < 1 else None
+
+
+def transit(view: Comparison, caller: str, callee: str) -> float | None:
+    """The seconds that each call loses between the two, more than it did. None if not both ends measure it."""
+    if shift := view.shift(Key(Signal.TRANSIT_TIME, caller, peer=callee)):
+        return shift.change
+    client, server = view.requests("latency", caller, peer=callee), view.requests("latency", callee)
+    if client and server:
+        return client.change - max(server.change, 0.0)
+    return client.change if client else None

@@ -1,0 +1,156 @@
+"""Evidence turned into series. The investigator and the verifier measure with the same code, on different data."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest.evidence.tables import Coverage, Evidence, Table, Window, rows_where
+from inquest.kube import Cluster
+from inquest.kube.findings import Complaint
+from inquest.resource.hypothesis import Signal
+from inquest.signals.logs import Logs
+from inquest.signals.meaning import meaning
+from inquest.signals.metrics import Metrics
+from inquest.signals.requests import access_series
+from inquest.signals.series import EMPTY, Key, Series, identify
+from inquest.signals.steps import steps
+from inquest.signals.traces import Traces, distinct
+
+_LARGE = 500_000
+"""Rows from which the allocator holds on to enough freed memory that it is worth giving back."""
+SERVER_ERROR = "server error"
+"""The detail of complaints about a callee that did answer."""
+
+
+class Signals:
+    """The series of one stretch of time."""
+
+    def __init__(self, evidence: Evidence, window: Window, cluster: Cluster, like: "Signals | None" = None) -> None:
+        """With `like`, watch the steps that were usual there, and expect the services that reported there."""
+        self.evidence, self.window = evidence, window
+        self._lookbacks: dict[str, float] = {}
+        spans, lines = (
+            rows_where(table, pc.and_(table["time"].is_valid(), table["service"].is_valid()))
+            if table["time"].null_count or table["service"].null_count
+            else table
+            for table in (evidence.spans, evidence.logs)
+        )
+        if spans["found_by"].null_count < len(spans):
+            spans = spans.filter(pc.equal(spans["found_by"], "route").fill_null(True))
+        spans = distinct(spans)
+        span_traces, line_traces = identify(spans["trace_id"], lines["trace_id"])
+        traced = {*pc.unique(spans["service"]).to_pylist(), *(like.traced if like else ())}
+        self.traced: frozenset[str] = frozenset(traced)
+        """The services that send spans."""
+        # Arrow searches the lines without the interpreter's lock, so that goes on beside the rest.
+        with ThreadPoolExecutor(2) as pool:
+            logs, complaints = pool.submit(Logs, lines, line_traces), pool.submit(cluster.complaints, evidence)
+            self.metrics = Metrics(evidence.metrics, like.metrics if like else None)
+        self.logs, self.complaints = logs.result(), complaints.result()
+        self.services: set[str] = {key.subject for key in self.metrics.series} - self.metrics.nodes
+        """Everything that is known to run here. Any other callee is outside."""
+        self.services |= {*self.logs.names, *traced, *cluster.services, *(like.services if like else ())}
+
+        def resolve(address: str) -> str:
+            return address if address in self.services else cluster.resolve(address) or self._by_dns_name(address)
+
+        self.resolve = resolve
+        self.traces = Traces(spans, span_traces, resolve)
+        if len(spans) + len(lines) > _LARGE:
+            pa.default_memory_pool().release_unused()
+        whole_logs = {name for name in self.logs.names if not self.sampled("logs", name)}
+        watched = [key for key in like.series if key.signal is Signal.STEP] if like else None
+        self.series: dict[Key, Series] = {
+            **self.metrics.series,
+            **dict(access_series(lines, traced)),
+            **dict(self.traces.series()),
+            **dict(self.logs.series()),
+            **dict(steps(self.traces, self.logs, whole_logs, watched)),
+            **_complaint_series(self.complaints),
+        }
+        self._add_silences(like or self)
+        self.calls = set(zip(evidence.calls["caller"].to_pylist(), evidence.calls["callee"].to_pylist(), strict=True))
+        self.calls |= {(key.subject, key.peer) for key in self.metrics.series if key.peer} | self.traces.edges
+        """The edges from telemetry that sees all of a service's calls."""
+        self.edges = self.calls | {(complaint.caller, complaint.target) for complaint in self.complaints}
+
+    def get(self, key: Key) -> Series:
+        return self.series.get(key, EMPTY)
+
+    @cached_property
+    def failed_traces(self) -> Traces:
+        """The sample's traces and those that a search for failures found: more origins, but no rates."""
+        spans = self.evidence.spans
+        if not pc.any(pc.equal(spans["found_by"], "failed")).as_py():
+            return self.traces
+        spans = distinct(spans.filter(pc.and_(spans["time"].is_valid(), spans["service"].is_valid())))
+        return Traces(spans, identify(spans["trace_id"])[0], self.resolve)
+
+    def watch(self, key: Key, series: Series) -> None:
+        """Adds a series that a prediction asks for."""
+        self.series.setdefault(key, series)
+
+    def extent(self, table: Table, service: str | None = None) -> Window:
+        """The time in which the service's rows, or anyone's, would have been seen."""
+        windows = [covered.window for covered in self._coverage(table, service)]
+        if not windows:
+            return Window(self.window.start, self.window.start)
+        return self.window.overlap(Window(min(w.start for w in windows), max(w.end for w in windows)))
+
+    def sampled(self, table: Table, service: str) -> bool:
+        return any(covered.sampled for covered in self._coverage(table, service))
+
+    def lookback(self, metric: str) -> float:
+        """How far back the data behind one of the metric's samples reaches."""
+        if metric not in self._lookbacks:
+            about = (c for c in self._coverage("metrics", None) if c.metrics is None or metric in c.metrics)
+            gauge = meaning(metric).unit in ("count", "flag", "bytes") and metric != "restarts"
+            self._lookbacks[metric] = min(
+                (min(c.step, c.lookback) if gauge else c.lookback for c in about), default=0.0
+            )
+        return self._lookbacks[metric]
+
+    def _coverage(self, table: Table, service: str | None) -> list[Coverage]:
+        return [
+            covered
+            for covered in self.evidence.coverage
+            if covered.table == table and (service is None or covered.services is None or service in covered.services)
+        ]
+
+    def _by_dns_name(self, address: str) -> str:
+        name, _, domain = address.partition(".")
+        return name if name in self.services and "svc" in domain.split(".") else address
+
+    def _add_silences(self, known: "Signals") -> None:
+        """A request rate that vanishes is zero, but only while others still report and no query has failed."""
+        ticks = self.metrics.ticks.time
+        if any(gap.table == "metrics" and not gap.unset for gap in self.evidence.gaps):
+            return
+        for key in [key for key in known.metrics.series if key.detail == "requests"]:
+            series, step = self.get(key), known.metrics.steps[key] or self.metrics.step
+            missing = ticks[ticks > (series.time[-1] if len(series) else self.window.start) + 1.5 * step]
+            if len(missing):
+                self.series[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))
+
+
+def _complaint_series(complaints: list[Complaint]) -> dict[Key, Series]:
+    """By target, by target and error, and by edge."""
+    lines: dict[Key, list[tuple[float, int]]] = defaultdict(list)
+    for number, complaint in enumerate(complaints):
+        error = SERVER_ERROR if complaint.answered else complaint.error
+        keys = (
+            Key(Signal.COMPLAINT, complaint.target),
+            Key(Signal.COMPLAINT, complaint.target, error),
+            Key(Signal.COMPLAINT, complaint.caller, peer=complaint.target),
+        )
+        for key in keys:
+            lines[key].extend((time, number) for time in complaint.times)
+    callers, series = [complaint.caller for complaint in complaints], {}
+    for key, found in lines.items():
+        time, who = np.array(sorted(found)).reshape(-1, 2).T
+        series[key] = Series(time, np.ones(len(time)), who.astype(np.int64), callers)
+    return series

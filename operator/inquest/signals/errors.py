@@ -1,0 +1,112 @@
+"""The words of what is newly going wrong at a service: its spans' exceptions and codes, and its log's new errors."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest import thresholds as th
+from inquest.resource.hypothesis import Signal
+from inquest.signals import Signals
+from inquest.signals.comparison import Comparison
+from inquest.signals.logs import is_error, is_trouble, masked
+from inquest.signals.requests import REJECTED
+from inquest.signals.series import Key
+
+MAX_SPANS = 5000
+"""Failed spans whose words are read, spread over the window."""
+MAX_QUOTE, MAX_RECORD = 220, 8000
+_TELLING_CODE = re.compile(r"[45]\d\d|[A-Z_]{5,}")
+
+
+@dataclass(frozen=True)
+class NewError:
+    service: str
+    """Who says so."""
+    text: str
+    """One line, fit to quote."""
+    whole: str
+    """With its causes, to look for signatures in."""
+    count: int
+    peer: str | None = None
+    """The callee that it is about, if that is known."""
+    operation: str = ""
+    code: str = ""
+    key: Key | None = None
+    """The series of its log lines. None if it is from spans."""
+
+
+def new_errors(view: Comparison, service: str) -> list[NewError]:
+    """Spans' words before the log's, and the commonest first."""
+    return view.once(("errors", service), lambda: [*_of_spans(view, service), *_of_logs(view, service)])
+
+
+def _of_spans(view: Comparison, service: str) -> list[NewError]:
+    usual, seen = _failed(view.past), _failed(view.present)
+    sizes = [max(side.evidence.spans.num_rows, 1) for side in (view.past, view.present)]
+    found = []
+    for kind, (count, text) in seen.items():
+        who, peer, operation, code, _ = kind
+        if who == service and count / sizes[1] > th.UNKNOWN_FACTOR * usual.get(kind, (0, ""))[0] / sizes[0]:
+            callee = view.present.resolve(peer) if peer else None
+            found.append(NewError(service, one_line(text), f"{text} (status {code})", count, callee, operation, code))
+    return sorted(found, key=lambda error: -error.count)
+
+
+@lru_cache(4)
+def _failed(signals: Signals) -> dict[tuple[str, str, str, str, str], tuple[int, str]]:
+    """For each service, peer, operation, code and wording, how many spans failed so, and one's words."""
+    spans = signals.evidence.spans
+    spans = spans.filter(pc.or_kleene(spans["error"], pc.is_in(spans["code"], REJECTED)))
+    stride = len(spans) // MAX_SPANS + 1
+    columns = ["service", "peer", "statement", "operation", "code", "exception", "message"]
+    counts: Counter[tuple[str, str, str, str, str]] = Counter()
+    words = {}
+    for row in spans.select(columns).take(pa.array(range(0, len(spans), stride), pa.int64())).to_pylist():
+        code = row["code"] if _TELLING_CODE.fullmatch(row["code"] or "") else ""
+        kind, message = (row["exception"] or "").rpartition(".")[2], row["message"] or ""
+        text = message if kind in message else f"{kind}: {message}".removesuffix(": ")
+        text = text or (f"status {code}" if code else "")
+        group = (row["service"], row["peer"] or "", row["statement"] or row["operation"] or "", code, masked(text[:80]))
+        counts[group] += stride
+        words[group] = text
+    return {group: (count, words[group]) for group, count in counts.items() if words[group]}
+
+
+def _of_logs(view: Comparison, service: str) -> list[NewError]:
+    keys = [key for key in view.keys.get(service, ()) if key.signal is Signal.LOG and is_trouble(key.detail)]
+    found = []
+    for shift in filter(None, map(view.changed, keys)):
+        if record := view.present.logs.record(service, shift.key.detail):
+            line, exception = record
+            whole = f"{exception or ''}\n{line[-MAX_RECORD:]}"
+            found.append(NewError(service, one_line(exception or line), whole, shift.count, key=shift.key))
+    for complaint in view.present.complaints:
+        if complaint.caller == service:
+            key = Key(Signal.COMPLAINT, service, peer=complaint.target)
+            if view.changed(key):
+                text = complaint.example
+                found.append(NewError(service, one_line(text), text, complaint.count, complaint.target, key=key))
+    return sorted(found, key=lambda error: (not (error.peer or is_error(error.whole)), -error.count))
+
+
+_STAMP = re.compile(r"^[\[\s]*\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z| ?[+-]\d\d:?\d\d| UTC)?\]?\s*")
+
+
+def one_line(text: str) -> str:
+    """The first line, without its timestamp."""
+    line = " ".join(_STAMP.sub("", text.strip()).partition("\n")[0].split())
+    return line if len(line) <= MAX_QUOTE else line[: MAX_QUOTE - 1] + "…"
+
+
+def steady_error(view: Comparison, service: str) -> str:
+    """The error that the service logs most, if it does so steadily."""
+    keys = [key for key in view.keys.get(service, ()) if key.signal is Signal.LOG and is_error(key.detail)]
+    key = max(keys, key=lambda key: len(view.series(key)), default=None)
+    if key is None or len(view.series(key)) + len(view.past.get(key)) < th.FEW:
+        return ""
+    record = view.present.logs.record(service, key.detail)
+    return one_line(record[1] or record[0]) if record else ""

@@ -1,0 +1,124 @@
+"""Log lines grouped into templates.
+
+A template comes from its line alone, by masking what varies, and not from clustering. So the verifier, which reads
+other lines than the investigator did, arrives at the same templates.
+"""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inquest.resource.hypothesis import Signal
+from inquest.signals.series import Ints, Key, Series, encode, groups, seconds
+
+WILDCARD = "<*>"
+MAX_LINE = 1000
+"""Characters that are looked at. What tells lines apart comes early, and the rest is payload."""
+MAX_WORDS, MAX_TEMPLATE = 10, 170
+_BATCH = 50_000
+"""Lines that are masked at once. Each step copies its text, and Arrow lets batches run side by side."""
+
+_MESSAGE = r'(?:"(?:msg|message|event|body|Message)"\s*:\s*|(?:^|\s)(?:msg|message)=)"(?P<text>(?:[^"\\]|\\.)*)'
+_LEVEL = r'(?:"(?:level|severity|levelname|severity_text|LogLevel)"\s*:\s*|(?:^|\s)(?:level|lvl)=)"?(?P<text>[A-Za-z]+)'
+# Any word with a digit, except a line number that is joined to its class or file by `#`.
+_VARIABLE = r"(^|[^\w#]|\W#)[\w-]*\d[\w.:+-]*"
+_VALUE = re.compile(r"""(?<==)(?:"[^"]*"?|[^\s,;)\]}]+)|(?<!\w)'[^']*'(?!\w)|\{.*|(?<=: )[^\[\]]+\]+""")
+_TRACE_FIELDS = re.compile(r"(?i)\b(?:trace|span)[_.]?id[=:] ?<\*>")
+_WILDCARDS = re.compile(r"<\*>(?:\W*<\*>)+")
+_SEVERITY = re.compile(r"(?i)\b(?:(error|err|fatal|fail|panic|crit|critical|severe)|info|debug|trace|warn(?:ing)?)\b")
+_WARNING = re.compile(r"(?i)\bwarn(?:ing)?\b")
+_TROUBLE = re.compile(r"(?i)exception|error|traceback|\bfailed\b|\bcannot\b|\bunable\b")
+
+
+@lru_cache(4096)
+def is_error(template: str) -> bool:
+    """By the first level that the line names, or else by its words."""
+    level = _SEVERITY.search(template)
+    return bool(level[1] if level else _TROUBLE.search(template))
+
+
+def is_trouble(template: str) -> bool:
+    """An error, or a warning."""
+    return is_error(template) or bool(_WARNING.search(template))
+
+
+def templates(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
+    """For each line, its index in the list of templates."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        parts = pool.map(_mask, (lines.slice(start, _BATCH) for start in range(0, max(len(lines), 1), _BATCH)))
+        numbers: dict[str, int] = {}
+        indices = [
+            np.array([numbers.setdefault(_shorten(one), len(numbers)) for one in distinct], np.int64)[line]
+            for line, distinct in parts
+        ]
+    return np.concatenate(indices), list(numbers)
+
+
+def _mask(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
+    text = pc.utf8_slice_codeunits(lines.fill_null(""), 0, MAX_LINE)
+    message = pc.struct_field(pc.extract_regex(text, _MESSAGE), "text")
+    if message.null_count < len(message):
+        level = pc.struct_field(pc.extract_regex(pc.if_else(message.is_valid(), text, None), _LEVEL), "text")
+        text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), message, " "), text)
+    text = pc.replace_substring_regex(pc.utf8_slice_codeunits(text, 0, 2 * MAX_TEMPLATE), _VARIABLE, rf"\1{WILDCARD}")
+    return encode(pc.utf8_slice_codeunits(text, 0, MAX_TEMPLATE))
+
+
+def masked(text: str) -> str:
+    return re.sub(_VARIABLE, rf"\1{WILDCARD}", text)
+
+
+def _shorten(line: str) -> str:
+    line = line[:1] + _VALUE.sub(WILDCARD, line[1:])
+    words = _WILDCARDS.sub(WILDCARD, _TRACE_FIELDS.sub("", line)).split()
+    return " ".join(words[words[:1] == [WILDCARD] :][:MAX_WORDS])
+
+
+class Logs:
+    def __init__(self, table: pa.Table, trace: Ints) -> None:
+        """`table` has a time and a service in every row, and `trace` numbers its trace identifiers."""
+        self._lines, self._exceptions, self.trace = table["line"], table["exception"], trace
+        self.time = seconds(table["time"])
+        self.service, self.names = encode(table["service"])
+        self.template, self.templates = templates(_headlines(table))
+
+    def series(self) -> Iterator[tuple[Key, Series]]:
+        ones = np.ones(len(self.time))
+        for (service,), rows in groups(self.time, self.service):
+            yield Key(Signal.LOG, self.names[service]), Series(self.time[rows], ones[: len(rows)])
+        for (service, template), rows in groups(self.time, self.service, self.template):
+            if text := self.templates[template]:
+                yield Key(Signal.LOG, self.names[service], text), Series(self.time[rows], ones[: len(rows)])
+
+    def containing(self, service: str, text: str) -> Series:
+        """The service's lines that contain the text, in which `<*>` stands for anything."""
+        pattern = "(?s)" + ".*".join(map(re.escape, text.split(WILDCARD)))
+        found = pc.match_substring_regex(self._lines, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+        time = np.sort(
+            self.time[found & (self.service == (self.names.index(service) if service in self.names else -1))]
+        )
+        return Series(time, np.ones(len(time)))
+
+    def record(self, service: str, template: str) -> tuple[str, str | None] | None:
+        """The last record of the template: its text, and its exception if it has one."""
+        if service not in self.names or template not in self.templates:
+            return None
+        found = (self.service == self.names.index(service)) & (self.template == self.templates.index(template))
+        return next(((self._lines[r].as_py(), self._exceptions[r].as_py()) for r in np.flatnonzero(found)[-1:]), None)
+
+
+def _headlines(table: pa.Table) -> pa.ChunkedArray:
+    """A stack trace is known by its exception, and a line whose level is kept apart by both."""
+    lines, exceptions = table["line"], table["exception"]
+    if exceptions.null_count < len(table):
+        lines = pc.coalesce(pc.binary_join_element_wise("ERROR", exceptions, " "), lines)
+    severe = pc.is_in(table["level"], pa.array(["error", "fatal"]))
+    if pc.any(severe).as_py():
+        bare = pc.invert(pc.match_substring_regex(pc.if_else(severe, lines, None), _SEVERITY.pattern)).fill_null(False)
+        lines = pc.if_else(bare, pc.binary_join_element_wise("ERROR", lines, " "), lines)
+    return lines

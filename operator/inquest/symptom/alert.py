@@ -1,0 +1,56 @@
+"""What the alert measures, by its expression or else its words. Only here can CPU, memory or disk be the symptom."""
+
+import re
+
+from inquest import thresholds as th
+from inquest.resource.hypothesis import Signal
+from inquest.resource.spec import Spec
+from inquest.signals.comparison import Comparison, Shift
+from inquest.signals.meaning import meaning
+from inquest.signals.series import Key
+
+_RESOURCES = {
+    r"memory|\boom": ("memory", "memory_of_limit"),
+    r"cpu|throttl": ("cpu_of_limit", "cpu_throttled"),
+    r"disk|volume": ("volume_of_limit", "disk_of_limit"),
+}
+
+
+def _words(spec: Spec) -> str:
+    return " ".join(filter(None, (spec.alert, spec.symptom, spec.expression))).lower()
+
+
+def mentions_backlog(spec: Spec) -> bool:
+    return bool(re.search(r"queue|backlog|lag\b|behind", _words(spec)))
+
+
+def keys(spec: Spec, subject: str, known: list[Key]) -> list[Key]:
+    """The subject's metrics that the alert is about: a resource that it speaks of, or a metric that it names."""
+    words = _words(spec)
+    names = {name for pattern, metrics in _RESOURCES.items() if re.search(pattern, words) for name in metrics}
+    names |= {word for word in re.findall(r"[\w:]+", words) if meaning(word).role == "unknown"}
+    return [
+        key
+        for key in known
+        if key.subject == subject and key == Key(Signal.METRIC, subject, key.detail)
+        if key.detail.lower() in names
+    ]
+
+
+def shifts(view: Comparison) -> list[Shift]:
+    """A resource that stepped up and stays well below its limit harms nobody, whatever an alert says of it."""
+    subject = view.context.subject or ""
+    changed = filter(None, map(view.changed, keys(view.context.spec, subject, view.keys.get(subject, []))))
+    return [shift for shift in changed if meaning(shift.key.detail).role == "unknown" or runs_short(view, shift)]
+
+
+def runs_short(view: Comparison, shift: Shift) -> bool:
+    """Whether the resource is near its limit, or keeps climbing."""
+    values = view.series(shift.key).value
+    if meaning(shift.key.detail).unit == "ratio" and values.max() >= th.SATURATED:
+        return True
+    # A step climbs in one part of the window only. A restart that wipes a leak is no climb, and is left out.
+    climbs = (values[1:] - values[:-1]).clip(0)
+    parts = (climbs[: len(climbs) // 2], climbs[len(climbs) // 2 :])
+    steady = all(part.sum() >= th.MINOR * shift.change for part in parts) and (climbs > 0).mean() > th.MAJORITY
+    return shift.key.detail.startswith("memory") and steady

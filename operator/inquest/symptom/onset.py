@@ -1,0 +1,170 @@
+"""When the symptom began, and where the cut goes. Both come from the symptom alone: no suspect is known yet."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from inquest import thresholds as th
+from inquest.evidence.source import Source
+from inquest.evidence.tables import Table, Window
+from inquest.kube import Cluster
+from inquest.resource.hypothesis import Signal
+from inquest.resource.spec import Spec
+from inquest.signals import Signals, statistics
+from inquest.signals.comparison import MEASURES, best
+from inquest.signals.graph import CallGraph
+from inquest.signals.meaning import least, meaning_of
+from inquest.signals.series import Key, Series
+from inquest.symptom import alert
+from inquest.symptom.episodes import Episode, find
+
+
+@dataclass(frozen=True)
+class Timing:
+    onset: float
+    onset_seen: bool
+    """False if no series shows an onset, and it is only presumed."""
+    cut: float
+    ended: float | None
+    step: float
+    """Seconds between the samples of metrics."""
+
+    @property
+    def reach(self) -> float:
+        """Seconds that are read on each side of the cut, at most."""
+        return max(th.DETAIL, th.MIN_BASELINE * self.step)
+
+    @property
+    def incident(self) -> Window:
+        return Window(max(self.onset, self.cut - self.reach), self.cut)
+
+
+def place_cut(onset: float, shown: float, until: float, reach: float) -> float:
+    """Inside the episode, after the first sample that shows it, holding back the larger part of it up to `reach`."""
+    return max(onset + max(th.SEEN, th.BEFORE_CUT * (until - onset)), shown, until - reach)
+
+
+def lookback(step: float) -> float:
+    return max(th.LOOKBACK, th.BASELINE_STEPS * step)
+
+
+def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) -> Timing:
+    """Searches back in widening steps until the symptom was calm: recent metrics, a day's history, then spans."""
+    now = source.now()
+    noticed = min(spec.started_at.timestamp(), now) if spec.started_at else now
+    # A recording with no time of notice is all about its incident.
+    since = noticed - (th.RECENT if spec.started_at or source.live else th.LOOKBACK)
+    search = _Search(spec, subject, cluster, since, noticed)
+
+    def read(start: float, end: float, *tables: Table) -> Signals:
+        window = Window(start, min(end, now))
+        focus = [subject] if subject else None
+        return Signals(source.read(window, tables, focus).during(window), window, cluster)
+
+    with ThreadPoolExecutor(1) as pool:
+        day = Window(noticed - th.DAY, min(noticed + th.DETAIL, now))
+        history = pool.submit(source.history, day)
+        recent = read(noticed - th.LOOKBACK, noticed + th.LOOKBACK, "metrics")
+    step = recent.metrics.step
+    if lookback(step) > th.LOOKBACK:
+        recent = read(noticed - lookback(step), noticed + th.LOOKBACK, "metrics")
+    found = search.episodes(recent)
+    # What began before the recent window looks usual in it, and its noise may pass for a lesser episode.
+    long = [Signals(replace(history.result(), calls=recent.evidence.calls), day, cluster)]
+    if not len(long[0].metrics.ticks) and len(recent.metrics.ticks) and not source.live:
+        long.append(read(*day, "metrics"))  # A recording's history may be of memory alone.
+    older = sorted((episode for each in long for episode in search.episodes(each)), key=lambda e: -e.score)
+    for coarse in [episode for episode in older if episode.onset < recent.window.start + th.DETAIL][:1]:
+        if not found or found[0].score < coarse.score:
+            around = read(coarse.onset - lookback(step), coarse.shown + th.DETAIL, "metrics")
+            fine = replace(search, since=coarse.shown, noticed=coarse.shown).episodes(around)
+            # A slow drift, such as the day's load, has no onset. A leak is the exception that the alert asks about.
+            drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation") else []
+            found = [replace(episode, ended=coarse.ended) for episode in fine[:1]] or drift or found
+    if not found or step > th.REPORTING:
+        detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
+        closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]
+        found = closer or found
+
+    reach = max(th.DETAIL, th.MIN_BASELINE * step)
+    until = min(now, noticed + reach)
+    if not found:
+        onset = noticed - max(th.PRESUMED, step)
+        return Timing(onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step)
+    main = found[0]
+    together = [episode for episode in found if episode.score >= th.MAJORITY * main.score and not episode.ended]
+    onset = min(episode.onset for episode in [main, *together] if episode.onset >= main.onset - th.TAKES_EFFECT)
+    cut = place_cut(main.onset, main.shown, min(main.ended or until, until), reach)
+    return Timing(onset, True, cut, main.ended, step)
+
+
+@dataclass(frozen=True)
+class _Search:
+    spec: Spec
+    subject: str | None
+    cluster: Cluster
+    since: float
+    noticed: float
+
+    def episodes(self, signals: Signals) -> list[Episode]:
+        """The subject's, and at a discount those of what it depends on. The strongest first."""
+        keys = [key for key in signals.series if self._is_harm(key, signals)]
+        own = [key for key in keys if key.subject == self.subject and not key.peer]
+        own += alert.keys(self.spec, self.subject or "", list(signals.metrics.series))
+        own += [key for key in keys if meaning_of(key).role == "backlog" and alert.mentions_backlog(self.spec)]
+        graph = CallGraph(signals.edges | self.cluster.edges())
+        below = {self.subject, *graph.below(self.subject)} if self.subject and graph.callees(self.subject) else None
+        others = [k for k in keys if not k.route and (below is None or k.subject in below or k.peer == self.subject)]
+        found, whole = self._among(own, signals), [key for key in own if not key.route]
+        served = [
+            key for key in whole if meaning_of(key).role in ("errors", "latency") and "rejected" not in key.detail
+        ]
+        found += [replace(e, score=e.score * th.QUIET) for e in self._among(served, signals, th.FITS)]
+        for episode in self._among([key for key in others if key not in own], signals):
+            if not whole or episode.key.peer == self.subject or self._felt(episode, whole, signals):
+                found.append(replace(episode, score=episode.score * (th.FITS if whole else 1.0)))
+        return sorted(found, key=lambda episode: (-episode.score, episode.onset))
+
+    def _felt(self, episode: Episode, own: list[Key], signals: Signals) -> bool:
+        """Whether a dependency's episode left a trace in the subject, or else is failures that began just now."""
+        role = meaning_of(episode.key).role
+        for key in (key for key in own if meaning_of(key).role == role):
+            series = signals.get(key)
+            before, during = (
+                series.within(Window(0, episode.onset)),
+                series.within(Window(episode.onset, episode.ended or math.inf)),
+            )
+            if len(before) and len(during):
+                usual = statistics.usual_mean(before)
+                if statistics.usual_mean(during) - usual >= th.QUIET * least(key, usual):
+                    return True
+        return role != "latency" and episode.shown >= self.noticed - th.RECENT
+
+    def _is_harm(self, key: Key, signals: Signals) -> bool:
+        if key.signal is not Signal.METRIC:
+            logged = key.signal is Signal.COMPLAINT and key.peer and key.subject not in signals.traced
+            return key.signal in (Signal.FAILURES, Signal.DURATION, Signal.REJECTIONS) or bool(logged)
+        chosen = any(
+            key.detail in best(metrics, key, signals) for _, metrics in MEASURES.values() if key.detail in metrics
+        )
+        return chosen or meaning_of(key).role == "backlog"
+
+    def _among(self, keys: list[Key], signals: Signals, scale: float = 1.0) -> list[Episode]:
+        found = []
+        for key in keys:
+            series, blur, info = signals.get(key), 0.0, meaning_of(key)
+            if key.signal is Signal.METRIC:
+                blur = signals.lookback(key.detail)
+            elif len(series) >= th.FEW:
+                counted = info.role == "log"
+                extent = (
+                    signals.extent("logs") if counted else Window(series.time[0] - 1e-3, series.time[-1] + th.BLOCK / 2)
+                )
+                series = Series(*statistics.blocks(series.time, series.value, *extent, th.BLOCK, rate=counted)[:2])
+            episode = find(key, series, blur, Window(self.since, self.noticed), scale)
+            # Any long series has a stretch that looks odd, so one that began long before the notice must be plain.
+            if episode and (episode.shown >= self.noticed - th.RECENT or episode.evidence >= th.proof(1)):
+                rejected = key.signal is Signal.REJECTIONS or key.detail == "rejected_ratio"
+                doubtful = bool(key.route) + rejected + bool(episode.ended and episode.ended < self.noticed)
+                found.append(replace(episode, score=episode.score * th.MAJORITY**doubtful))
+        return found

@@ -1,0 +1,341 @@
+"""The rules of proof, applied to one read of the held-back data."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from inquest import thresholds as th
+from inquest.attribution import shares
+from inquest.attribution.origins import Part, Share
+from inquest.attribution.places import SYMPTOMS, behind
+from inquest.evidence.source import Source
+from inquest.evidence.tables import Evidence, Window
+from inquest.faults import Fault
+from inquest.kube import Cluster
+from inquest.kube.findings import Finding
+from inquest.mechanism import Explanation, explain, facts, trigger
+from inquest.mechanism.facts import Site
+from inquest.resource.diagnosis import Check
+from inquest.resource.hypothesis import Hypothesis, Kind, Signal
+from inquest.signals import Signals, wording
+from inquest.signals.comparison import Comparison, Context
+from inquest.signals.series import Key
+from inquest.symptom import Harm, HarmKind, harms, of_requests
+from inquest.symptom.onset import Timing
+from inquest.verify import checks, predictions, state
+from inquest.verify.outcome import Outcome, Proof, Rule
+
+
+class Verifier:
+    def __init__(
+        self, source: Source, timing: Timing, context: Context, baseline: Signals, focus: Collection[str] | None
+    ) -> None:
+        self._source, self._timing, self._context = source, timing, context
+        self.read_at = source.now()
+        asked = Window(timing.cut, max(min(self.read_at, timing.cut + timing.reach), timing.cut))
+        evidence = source.read(asked, focus=focus).during(asked) if asked.seconds else Evidence()
+        end = max((covered.window.end for covered in evidence.coverage), default=timing.cut)
+        window = Window(timing.cut, end)
+        self.view = Comparison(context, baseline, Signals(evidence, window, context.cluster, baseline), window, True)
+        self.complete = not source.live or self.read_at >= timing.cut + timing.reach
+        """No more held-back data will come."""
+        self.state = Evidence()
+        """The second read of Kubernetes' state, if there was one."""
+        self._second: tuple[float, list[Finding]] | None = None
+
+    @cached_property
+    def looks(self) -> list[Comparison]:
+        """All that was held back, and then its beginnings: a fault may end soon after the cut."""
+        start, seconds = self.view.window.start, self.view.window.seconds
+        ended = (
+            [self._timing.ended - start] if self._timing.ended and start < self._timing.ended < start + seconds else []
+        )
+        lengths = dict.fromkeys([*ended, seconds, seconds / 2, seconds / 4])
+        return [self.view.during(Window(start, start + length)) for length in lengths if length >= 2 * th.BLOCK]
+
+    @cached_property
+    def enough(self) -> bool:
+        """Whether harm that is still there would have shown by now."""
+        timed = self.view.past.traced or not self.view.past.metrics.series
+        block = th.BLOCK if timed else max(self.view.present.lookback("requests"), self._timing.step, th.BLOCK)
+        return self.complete or self.view.window.seconds >= (th.MIN_BASELINE + 1) * block
+
+    def test(self, hypothesis: Hypothesis, number: int, seen: float | None) -> Outcome:
+        """`number` is its place in the order of tests, and `seen` the time at which the state first showed it."""
+        if number > th.MAX_TESTS:
+            return Outcome(rule=Rule.BUDGET, why=Rule.BUDGET)
+        bar = th.proof(number)
+        predicted = list(self._predicted(hypothesis, bar))
+        finding = next(
+            (f for f in self._context.findings if f.name == hypothesis.name and f.weight >= th.HARMFUL), None
+        )
+        claimed = any(prediction.signal is Signal.STATE for prediction in hypothesis.predictions)
+        outcome = self._by_state(finding, bar, seen) if finding else None
+        if outcome is None and claimed:
+            outcome = Outcome(rule=Rule.PREDICTION, why="Kubernetes' state shows no such fault")
+        if outcome is None or (not claimed and outcome.rule in (Rule.TIMELY, Rule.REACH)):
+            outcome = self._by_telemetry(hypothesis, bar)
+        if not all(check.passed for check in predicted):
+            return Outcome(None, Rule.PREDICTION, Rule.PREDICTION, predicted, not self.enough or outcome.open)
+        return replace(outcome, checks=[*predicted, *outcome.checks])
+
+    def _predicted(self, hypothesis: Hypothesis, bar: float) -> Iterator[Check]:
+        for prediction in (each for each in hypothesis.predictions if each.signal not in predictions.UNMEASURED):
+            found = [
+                (shift, look) for look in self.looks if (shift := predictions.measure(look, prediction, self._source))
+            ]
+            if not found:
+                claim = wording.measure(predictions.key_of(prediction))
+                yield Check(claim=claim, observed="no held-back data", passed=False, window=str(self.view.window))
+                continue
+            shift, look = max(found, key=lambda each: each[0].evidence)
+            # The harm carries the proof's bar, and a prediction only has to come true.
+            yield checks.of_shift(look, shift, self._source, th.DETECTION, prediction.promql)
+
+    def _by_state(self, finding: Finding, bar: float, seen: float | None) -> Outcome:
+        """A finding confirms together with its effect in held-back telemetry, or with a second read."""
+        seen = seen or self._context.cluster.taken or 0.0
+        first = [checks.of_state(finding, seen)]
+        if objection := state.objection(self.view, finding, self._timing.cut):
+            return Outcome(None, *objection, first)
+        proof = Proof(finding.name, finding.kind, finding.fault, finding)
+        for look in self.looks:
+            if owned := [(h, s) for h in harms(look) if h.shift.evidence >= bar and (s := _through(look, h, finding))]:
+                harm, share = owned[0]
+                site = Site(look, share.name, {harm.kind: (harm, share)})
+                done = [*first, *self._harm_checks(look, harm, share, bar, share.fraction)]
+                return Outcome(replace(proof, site=site, recovered=self._recovered(harm)), checks=done)
+
+        due = seen + (th.SECOND_READ_LASTING if finding.lasting else th.SECOND_READ)
+        taken, later = self._read_again(due)
+        if taken < due:
+            return Outcome(None, Rule.FRESH, "it has been seen only once", first, self._source.live, due)
+        again = next(
+            (f for f in later if (f.name, f.fault) == (finding.name, finding.fault) and f.weight >= th.HARMFUL), None
+        )
+        done = [*first, checks.of_state(finding, taken, second=True, found=again is not None)]
+        if again is None:
+            return Outcome(None, Rule.LASTING, "it was gone at a second read", done)
+        if again.settling:
+            return Outcome(None, Rule.STRICT, "an ordinary rollout could look the same", first, self._source.live)
+        if self._context.subject not in finding.victims or finding.fault in SYMPTOMS:
+            if self._timing.onset_seen and not (self.looks or self.complete):
+                return Outcome(None, Rule.FRESH, Rule.FRESH, done, True)
+            if other := self._owner_elsewhere(finding):
+                return Outcome(None, Rule.SHARE, other, done)
+        return Outcome(replace(proof, finding=again), checks=done)
+
+    def _read_again(self, due: float) -> tuple[float, list[Finding]]:
+        if (self._context.cluster.taken or 0) >= due:
+            return self._context.cluster.taken or 0, list(self._context.findings)
+        if self._second is None or self._second[0] < due:
+            read = self._source.state(not_before=due)
+            if len(read.objects) or read.gaps:
+                self.state = read
+            if not len(read.objects):
+                return 0.0, []
+            cluster = Cluster(read, self._source.namespace)
+            telemetry = self._context.telemetry + self.view.present.evidence
+            self._second = cluster.taken or 0.0, cluster.findings(telemetry, self._context.spec)
+        return self._second
+
+    def _owner_elsewhere(self, finding: Finding) -> str:
+        """Says so if the measured harm starts at something that the finding does not touch."""
+        found = [(harm, shares(look, harm)) for look in self.looks[:1] for harm in harms(look) if harm.measure]
+        touched = [share for _, each in found for share in each if _touches(share, finding)]
+        if finding.fault in SYMPTOMS and (doubtful := [s for s in touched if s.fraction > th.MAJORITY >= s.certain]):
+            return doubtful[0].doubt
+        owners = [each[0] for _, each in found if each and each[0].certain > th.MAJORITY]
+        if owners and not any(share.fraction >= th.MINOR for share in touched):
+            return f"{wording.percent(owners[0].fraction)} of the harm starts at {owners[0].name}"
+        return ""
+
+    def _by_telemetry(self, hypothesis: Hypothesis, bar: float) -> Outcome:
+        name = hypothesis.place or hypothesis.name
+        if not self.looks:
+            return Outcome(rule=Rule.FRESH, why=Rule.FRESH, open=not self.complete)
+        outcomes = []
+        for look in self.looks:
+            outcomes.append(self._in_look(look, hypothesis, name, bar))
+            if outcomes[-1].proof:
+                return outcomes[-1]
+        return outcomes[0]
+
+    def _in_look(self, look: Comparison, hypothesis: Hypothesis, name: str, bar: float) -> Outcome:
+        found, early = harms(look), not self.enough
+        if not found:
+            return Outcome(None, Rule.LASTING, Rule.LASTING, list(self._calm(look, name, bar)), early)
+        mine = [(harm, share) for harm in found if (share := _share(look, harm, name)) and share.fraction > th.MAJORITY]
+        if not mine:
+            share, top = _share(look, found[0], name), next(iter(shares(look, found[0])), None)
+            why = f"{wording.percent(share.fraction if share else 0)} of the harm starts there"
+            why += f", and {wording.percent(top.fraction)} at {top.name}" if top and top.name != name else ""
+            check = checks.of_share(look, found[0], name, share, share.fraction if share else 0.0, self._source)
+            return Outcome(None, Rule.SHARE, why, [check], early)
+        if all(harm.slight for harm, _ in mine) and not _suffers(look, mine[0][1]):
+            return Outcome(None, Rule.STRICT, "its own requests are not clearly worse", [], early)
+        weak = not any(share.certain > th.MAJORITY for _, share in mine) and _hurts_by_itself(look, name)
+        bounds = [(_lower_bound(look, harm, name, weak), harm, share) for harm, share in mine]
+        proven = [each for each in bounds if each[0] > th.MAJORITY and each[1].shift.evidence >= bar]
+        least, harm, share = (proven or bounds)[0]
+        done = self._harm_checks(look, harm, share, bar, least)
+        if not proven:
+            doubt = share.doubt if share.certain <= th.MAJORITY and not weak else ""
+            rule = Rule.AMBIGUOUS if doubt else Rule.STRICT
+            return Outcome(None, rule, doubt or rule, done, early or (not doubt and not self.complete))
+        if rival := self._rival(look, name, share):
+            return Outcome(None, Rule.AMBIGUOUS, rival, done, early)
+
+        owned = {each.kind: (each, part) for _, each, part in reversed(proven)}
+        site = Site(look, name, {harm.kind: (harm, share)} | {k: v for k, v in owned.items() if k is not harm.kind})
+        explanation = explain(site)
+        cause = trigger.find(site, explanation)
+        if hypothesis.name not in (name, cause.culprit if cause else name):
+            return Outcome(None, Rule.LINK, Rule.LINK, done, early)
+        if hypothesis.caller and hypothesis.caller not in {origin.service for origin in share.origins}:
+            return Outcome(None, Rule.SHARE, f"the calls from {hypothesis.caller} do not suffer", done, early)
+        if cause and cause.fault == Fault.TRAFFIC_SURGE and not _overloaded(site):
+            return Outcome(None, Rule.STRICT, "the services bear the added load, and any queue grows with it", done)
+        culprit = cause.culprit if cause else name
+        fault = (cause and cause.fault) or explanation.mechanism.fault
+        kind = share.kind if culprit == name else Kind.SERVICE
+        proof = Proof(culprit, kind, fault, None, site, explanation, cause, weak, self._recovered(harm))
+        described = [s for s in (*explanation.shifts, *(cause.shifts if cause else ())) if s.key != harm.key]
+        error = explanation.error and explanation.error.key and look.shift(explanation.error.key)
+        done += [checks.of_shift(look, s, self._source, None) for s in [*described[:3], *filter(None, [error])]]
+        return Outcome(proof, checks=done, open=self._name_may_change(site, explanation, cause))
+
+    def _harm_checks(self, look: Comparison, harm: Harm, share: Share, bar: float, least: float) -> list[Check]:
+        harmed = checks.of_shift(look, harm.shift, self._source, bar)
+        return [harmed, checks.of_share(look, harm, share.name, share, least, self._source)]
+
+    def _calm(self, look: Comparison, name: str, bar: float) -> Iterator[Check]:
+        for service in dict.fromkeys([name, self._context.subject or name]):
+            measured = [harm for harm in of_requests(look, service) if harm.kind is not HarmKind.REJECTIONS]
+            yield from (checks.of_shift(look, harm.shift, self._source, bar) for harm in measured)
+
+    def _rival(self, look: Comparison, name: str, share: Share) -> str:
+        """A place may be the victim of a finding, or of a dependency that owns other harm."""
+        needs = {name, *look.graph.callees(name)}
+        for finding in self._context.findings:
+            covers = finding.weight >= th.HARMFUL and finding.outage and finding.victims & needs
+            if covers and not state.objection(look, finding, self._timing.cut):
+                return f"it follows from this: {finding.statement}"
+        owners = [
+            (harm, each[0]) for harm in harms(look) if (each := shares(look, harm)) and each[0].certain > th.MAJORITY
+        ]
+        throws = any(
+            harm.kind is HarmKind.FAILURES and s.name == name and s.main.part is Part.OWN and s.main.operation
+            for harm, s in owners
+        )
+        skipping = {
+            s.name
+            for harm in harms(look)
+            if not harm.measure and harm.shift.evidence >= th.proof(1)
+            for s in shares(look, harm)[:1]
+        }
+        if all(harm.kind is HarmKind.SKIPPED_STEP for harm, s in owners if s.name == name):
+            if others := sorted(
+                {*skipping, *(s.name for _, s in owners if _.measure)} - {name, *look.graph.above(name)}
+            ):
+                return f"{others[0]} changed too, and a skipped step does not show which came first"
+        if share.main.part is Part.OWN and not throws and (troubled := behind(look, name)):
+            return f"its dependency {troubled.name} is in trouble too"
+        below = look.graph.below(name)
+        for _, other in owners:
+            if (
+                other.name in below
+                and name not in look.graph.below(other.name)
+                and not throws
+                and not _loaded(look, other)
+            ):
+                return f"its dependency {other.name} is in trouble too"
+            related = other.name in look.graph.above(name) or set(look.graph.callers(name)) & {
+                *look.graph.callers(other.name)
+            }
+            if other.name != name and related and _loaded(look, share) and not _loaded(look, other):
+                return f"it gets more calls while {other.name} is in trouble"
+        return ""
+
+    def _recovered(self, harm: Harm) -> bool:
+        window = self.view.window
+        if self._timing.ended:
+            return True
+        tail = self.view.during(Window(window.end - max(window.seconds / 3, 2 * th.BLOCK), window.end))
+        shift = tail.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
+        return bool(shift and shift.count >= th.FEW and shift.change < th.MINOR * harm.shift.change and shift.size < 1)
+
+    def _name_may_change(self, site: Site, explanation: Explanation, cause: trigger.Trigger | None) -> bool:
+        """CPU and memory trail spans, and a replica can be told from its siblings only once they have served."""
+        if self.complete or not explanation.general or cause or self.read_at >= self._timing.onset + th.RECENT:
+            return False
+        cpu = site.view.past.get(Key(Signal.METRIC, site.name, "cpu"))
+        fresh = site.view.series(Key(Signal.METRIC, site.name, "cpu"))
+        shown = self._timing.onset + site.view.present.lookback("cpu") + th.REPORTING
+        unread = len(cpu) > 0 and not (fresh.time >= shown).any()
+        replicas = len(site.view.past.get(Key(Signal.FAILURES, site.name)).parties()) > 1
+        undecided = replicas and (facts.odd_pod(site) is not None or not facts.bad_requests(site)[1].any())
+        return (explanation.mechanism.fault == Fault.LATENCY and unread) or undecided
+
+
+def _share(view: Comparison, harm: Harm, name: str) -> Share | None:
+    return next((share for share in shares(view, harm) if share.name == name), None)
+
+
+def _lower_bound(view: Comparison, harm: Harm, name: str, weak: bool) -> float:
+    """The place's least share: in the whole window, and in each half in which the harm shows."""
+    start, end = view.window
+    halves = [view.during(half) for half in (Window(start, (start + end) / 2), Window((start + end) / 2, end))]
+    shifts = [
+        (half, half.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)) for half in halves if harm.measure
+    ]
+    parts = [
+        (half, replace(harm, shift=s))
+        for half, s in shifts
+        if s and s.holds and s.change >= th.FITS * harm.shift.change
+    ]
+    found = [_share(part, each, name) for part, each in [(view, harm), *parts] if part is view or shares(part, each)]
+    return min((share.fraction if weak else share.certain) if share else 0.0 for share in found)
+
+
+def _suffers(view: Comparison, share: Share) -> bool:
+    origin = share.main
+    measured = [
+        *of_requests(view, share.name),
+        *(of_requests(view, origin.service, peer=origin.peer) if origin.peer else ()),
+    ]
+    routes = [h for key in view.keys.get(share.name, ()) if key.route for h in of_requests(view, share.name, key.route)]
+    return any(harm.shift.holds for harm in (*measured, *routes))
+
+
+def _hurts_by_itself(view: Comparison, name: str) -> bool:
+    """The weaker test: the place has harm of its own, which no dependency explains."""
+    own = [harm for harm in of_requests(view, name) if harm.shift.holds]
+    return any((share := _share(view, harm, name)) and share.certain > th.MAJORITY for harm in own)
+
+
+def _touches(share: Share, finding: Finding) -> bool:
+    ends = {share.name, *(() if share.main.part is Part.OWN or share.place.through else share.main[1:3])}
+    return bool(ends & finding.victims) and (
+        share.name in finding.victims or (finding.fault not in SYMPTOMS and share.main.service == finding.name)
+    )
+
+
+def _through(view: Comparison, harm: Harm, finding: Finding) -> Share | None:
+    """The share of the harm that goes through the finding's victims, if it is most of it."""
+    touched = [share for share in shares(view, harm) if _touches(share, finding)]
+    total = sum(share.certain if finding.fault in SYMPTOMS else share.fraction for share in touched)
+    return touched[0] if total > th.MAJORITY else None
+
+
+def _loaded(view: Comparison, share: Share) -> bool:
+    """Whether it is only slower under more calls."""
+    origin = share.main
+    rate = view.rate(origin.service, peer=origin.peer) if origin.peer == share.name else view.rate(share.name)
+    return bool(rate and rate[1] >= th.FACTOR * rate[0] > 0)
+
+
+def _overloaded(site: Site) -> bool:
+    return any(
+        harm.kind is not HarmKind.WAITING or harm.shift.size >= th.UNKNOWN_FACTOR for harm, _ in site.owned.values()
+    )
