@@ -63,7 +63,8 @@ def main(
     (out if record_only else out / "runs").mkdir(parents=True, exist_ok=True)
     links = {namespace: linked for run in runs for namespace, linked in run.links.items()}
     click.echo("Starting the cluster")
-    with platform.running(None if record_only else {"links": links}, traces=traces) as (api, environment):
+    settings = None if record_only else {"links": links}
+    with platform.running(settings, traces=traces, shops=shops) as (api, environment):
         click.echo(f"Running {len(runs)} scenarios, {shops} at a time, into {out}")
         trials = Trials(api, environment, out, baseline, traces, live=not record_only, full=record or record_only)
         with ThreadPool(shops) as pool:

@@ -54,7 +54,9 @@ def _complete(pod: Object) -> None:
     pod |= {"enableServiceLinks": False, "automountServiceAccountToken": False, "terminationGracePeriodSeconds": 10}
     volumes = {}
     for container in [*pod.get("initContainers", []), *pod["containers"]]:
-        container.setdefault("resources", {})["requests"] = {"cpu": "10m", "memory": "16Mi"}
+        # A request is a weight. With the others' weight, a JVM takes minutes to start on a busy node.
+        cpu = "60m" if container["command"][0].endswith("/java") else "10m"
+        container.setdefault("resources", {})["requests"] = {"cpu": cpu, "memory": "16Mi"}
         for target, source in images.borrowed(container["image"]).items():
             name = Path(target).name
             volumes[name] = {"name": name, "hostPath": {"path": str(source)}}

@@ -26,8 +26,8 @@ _PODS = {
         *({"source_labels": [f"__meta_kubernetes_{key}"], "target_label": label} for label, key in _POD_LABELS.items()),
     ],
 }
-_JAEGER = jaeger2_config(query=":16686", grpc=":16685", otlp=":4318", metrics=":8889", max_traces=60_000)
-"""Enough traces for a quarter of an hour of twelve shops. A search of the memory store reads them all."""
+TRACES_PER_SHOP = 4000
+"""Those of ten minutes. A search of Jaeger's memory store reads all that it keeps."""
 
 
 def prepare(parts: Collection[str], *, traces: bool, operator: bool) -> None:
@@ -43,20 +43,22 @@ def prepare(parts: Collection[str], *, traces: bool, operator: bool) -> None:
 
 
 @contextmanager
-def running(settings: Object | None, *, traces: bool) -> Iterator[tuple[Api, dict[str, str]]]:
+def running(settings: Object | None, *, traces: bool, shops: int) -> Iterator[tuple[Api, dict[str, str]]]:
     """The cluster, and the environment in which `inquest` reaches it. With no `settings`, there is no operator."""
     targets = {"edge": f"{node.ADDRESS}:{users.EDGE_PORT}"} | ({"spanmetrics": "jaeger:8889"} if traces else {})
     static = [
         {"job_name": job, "static_configs": [{"targets": [at]}], "honor_labels": True} for job, at in targets.items()
     ]
     ports = {name: monitoring.PORTS[name] for name in ("prometheus", "alertmanager")}
+    kept = TRACES_PER_SHOP * max(shops, 4)  # With few shops there is CPU to spare, for a longer baseline.
+    jaeger = jaeger2_config(query=":16686", grpc=":16685", otlp=":4318", metrics=":8889", max_traces=kept)
     setup = monitoring.Setup(
         interval="15s",
         scrapes=[_PODS, monitoring.CADVISOR, *static],
         alerts=software.HERE / "config" / "alerts.yaml",
         ports=ports | ({"jaeger": (16686, 4318, 8889)} if traces else {}),
         arguments=monitoring.ARGUMENTS | {"jaeger": ["--config=/config/jaeger.json"]},
-        files={"jaeger.json": json.dumps(_JAEGER)},
+        files={"jaeger.json": json.dumps(jaeger)},
         settings=settings,
     )
     with platforms.on_node(setup, "jaeger") as (api, environment):

@@ -32,13 +32,17 @@ def record(namespace: str, spec: Spec, opened: float, folder: Path) -> None:
     with closing(Backends(load(None))) as backends:
         recorder = Recorder(backends.source(namespace, paged))
         recorder.state()
+        edges = np.linspace(opened, paged, round((paged - opened) / SLICE) + 1).tolist()
+        before = [Window(*pair) for pair in pairwise(edges)]
+        for window in reversed(before):  # At once, since the kubelet keeps only a crashing container's last runs.
+            recorder.read(window, ("logs",))
         _sleep_until(paged + AFTER)
         recorder.state(paged + AFTER)
         whole = Window(opened, recorder.now())
-        edges = np.linspace(whole.start, whole.end, round(whole.seconds / SLICE) + 1).tolist()
-        for start, end in pairwise(edges):
-            _sleep_until(end + ARRIVAL)
-            recorder.read(Window(start, end), ("spans", "logs"))
+        recorder.read(after := Window(paged, whole.end), ("logs",))
+        _sleep_until(whole.end + ARRIVAL)
+        for window in (*before, after):
+            recorder.read(window, ("spans",))
         recorder.read(whole, ("metrics",))
         recorder.history(whole)
         recorder.recording(spec, None).save(folder)
