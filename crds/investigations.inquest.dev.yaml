@@ -581,6 +581,14 @@ spec:
                           description: The fingerprints of the alerts that are firing, separated by spaces.
                           maxLength: 68000
                           type: string
+                        isService:
+                          description: True if `concerns` is a service of this namespace.
+                          type: boolean
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: The labels in webhook.copy_labels, from the most severe of the alerts.
+                          type: object
                         resolved:
                           description: The fingerprints of the alerts that have ended.
                           maxLength: 68000
@@ -589,6 +597,20 @@ spec:
                           description: When the first of them started.
                           format: date-time
                           type: string
+                        started:
+                          format: date-time
+                          type: string
+                          description: When one of them last started.
+                        state:
+                          enum:
+                          - Asked
+                          - Waiting
+                          - Explained
+                          - Investigated
+                          type: string
+                          description: 'Asked: the run is about them. Waiting: they get a follow-up unless the verdict explains
+                            them. Explained: a confirmed cause reaches their service. Investigated: a run was about them.
+                            Absent if none was seen firing.'
                         until:
                           description: When one of them last started or ended.
                           format: date-time
@@ -600,16 +622,33 @@ spec:
                       type: object
                     maxItems: 24
                     type: array
+                  backlog:
+                    description: True if the first alert arrived long after it began. Other old alerts then join it.
+                    type: boolean
                   count:
                     description: How many distinct alerts are listed.
                     type: integer
+                  followUps:
+                    description: How many follow-ups were started for alerts that the verdict did not explain.
+                    type: integer
+                  follows:
+                    maxLength: 253
+                    type: string
+                    description: The incident's first Investigation. Absent unless this one is a follow-up.
                   lastFiring:
                     description: When a firing alert last arrived. Expiry counts from here.
                     format: date-time
                     type: string
+                  provisional:
+                    description: True while a follow-up runs. If it finds nothing new, it is merged into an earlier Investigation.
+                    type: boolean
                   unlisted:
-                    description: Arrivals of alerts for which the list had no room, resends included.
+                    description: How many distinct alerts the list had no room for. Above 1,000 it is an estimate.
                     type: integer
+                  unlistedSample:
+                    description: Hashes of some of those, by which a resend is known.
+                    maxLength: 9000
+                    type: string
                   withheld:
                     description: The most alerts that the sender said it had cut from one message.
                     type: integer

@@ -15,6 +15,7 @@ from inquest.resource.diagnosis import Cause, Diagnosis, Phase, Reason, Suspect
 from inquest.settings import load
 
 SUMMARY = "Service inventory selects no pods, so cart's calls to it are refused."
+CRASH = "cannot reach postgres://shop:hunter2secret@db/shop"
 LOUD = "<!channel> <https://example.com|click> *now* & `x`"
 
 
@@ -35,13 +36,17 @@ class Agent:
         diagnosis.work.cut = diagnosis.work.cut or moment(time.time())
         diagnosis.work.onset = self.spec.started_at
         diagnosis.suspects = [Suspect(kind="Service", name="cart", fault="Errors")]
+        culprit = self.spec.service if "own cause" in self.script else "inventory"
+        path = [culprit] if "own cause" in self.script else ["inventory", "cart", "frontend"]
+        cause = Cause(kind="Service", name=culprit, fault="SelectorMatchesNoPods", account=SUMMARY, path=path)
+        diagnosis.causes = [cause] if "proven" in self.script else []
         self.on_step("Detected", f"Seen: {self.script}", diagnosis)
         self.note("cut")
         gate = Path(os.environ["GATES"]) / f"{self.namespace}.{self.spec.service}"
         if "die" in self.script:
             os._exit(1)
         if "raise" in self.script:
-            raise RuntimeError("cannot reach postgres://shop:hunter2secret@db/shop")
+            raise RuntimeError(CRASH)
         if "overflow" in self.script:
             diagnosis.gaps = ["a gap"] * 1000
         if "wait" in self.script and not gate.exists():
@@ -61,9 +66,9 @@ class Agent:
             diagnosis.phase, diagnosis.reason, diagnosis.summary = Phase.INCONCLUSIVE, Reason.NO_ANOMALY, "All is well."
         else:
             diagnosis.phase, diagnosis.reason = Phase.CONFIRMED, Reason.VERIFIED
-            diagnosis.answer = diagnosis.summary = LOUD if "loud" in self.script else SUMMARY
-            cause = {"kind": "Service", "name": "inventory", "fault": "SelectorMatchesNoPods", "account": SUMMARY}
-            diagnosis.causes = [Cause(**cause, path=["inventory", "cart", "frontend"])]
+            diagnosis.summary = LOUD if "loud" in self.script else SUMMARY
+            diagnosis.answer = f"Confirmed: {diagnosis.summary}"
+            diagnosis.causes = [cause]
         self.note("end")
         return diagnosis
 

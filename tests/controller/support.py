@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
@@ -58,6 +59,17 @@ class Space:
 
     def ended(self, name):
         return self.until(name, lambda status: "finishedAt" in status.get("workflow", {}))
+
+    def reviewed(self):
+        """All of them, once each has ended, has no alert left to follow up, and has been announced."""
+
+        def done():
+            items = self.all()
+            statuses = [each.get("status", {}) for each in items]
+            busy = re.search(r'"state": "(Asked|Waiting|Pending)"|"provisional"', json.dumps(statuses))
+            return not busy and all("finishedAt" in status.get("workflow", {}) for status in statuses) and items
+
+        return wait_for(done, f"the alerts of {self.name} to be answered", timeout=180, every=0.2)
 
     def settle(self):
         """Once a new Investigation has ended, the operator has seen all that came before it."""

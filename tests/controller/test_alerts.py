@@ -1,6 +1,6 @@
 import asyncio
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
 
 import pytest
@@ -102,7 +102,8 @@ class Memory:
     async def create(self, namespace, body):
         name = body["metadata"]["name"]
         assert name not in self.objects
-        body["metadata"] |= {"namespace": namespace, "uid": name, "creationTimestamp": next(self._clock)}
+        created = NOW + timedelta(seconds=next(self._clock))
+        body["metadata"] |= {"namespace": namespace, "uid": name, "creationTimestamp": created.isoformat()}
         self.objects[name] = Stored(json.loads(json.dumps(body)))
         return self.objects[name]
 
@@ -185,9 +186,31 @@ def test_the_ledger_is_bounded_and_counts_what_it_has_no_room_for():
         for n in range(4100)
     ]
     memory = Memory()
-    (triggers,) = memory.take(flood)
+    (triggers,) = memory.take(flood, flood, flood[-7:])
     assert (len(triggers.alerts), triggers.count, triggers.unlisted) == (MAX_RULES, MAX_FINGERPRINTS, 100)
     assert len(next(iter(memory.objects.values())).metadata["annotations"][FIRST_ALERTS].encode()) < 256 * 1024
+
+
+def test_a_great_many_unlisted_alerts_are_estimated_and_their_resends_are_not_counted():
+    flood = [alert(shard=str(n)) for n in range(MAX_FINGERPRINTS + 5000)]
+    memory = Memory()
+    (once,), (twice,) = memory.take(flood), memory.take(flood)
+    assert once.unlisted == twice.unlisted == pytest.approx(5000, rel=0.1)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_backlog_of_old_alerts_is_one_investigation(together):
+    backlog = [alert(f"Rule{n}", 45 - 7 * n if together else -90 * n, service=f"s{n}") for n in range(1, 16)]
+    memory = Memory()
+    assert [each.count for each in memory.take(*([backlog] if together else zip(backlog)))] == [15]
+    spec = next(iter(memory.objects.values())).body["spec"]
+    assert datetime.fromisoformat(spec["startedAt"]) == datetime.fromisoformat(backlog[0]["startsAt"])
+
+
+def test_the_investigation_has_the_labels_of_its_most_severe_alert():
+    memory = Memory()
+    memory.take([alert("Noise", severity="info"), alert("Outage", 0.5, severity="critical", team="shop")])
+    assert next(iter(memory.objects.values())).labels.items() >= {"alertname": "Outage", "team": "shop"}.items()
 
 
 def test_a_namespace_that_never_stops_alerting_still_gets_new_investigations():

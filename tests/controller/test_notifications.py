@@ -73,6 +73,7 @@ def test_text_stays_text_in_slack(receiver, space):
     (message,) = (body for path, _, body in receiver.taken if path == "/team")
     assert "&lt;!channel&gt; &lt;https://example.com|click&gt; *now* &amp;" in message["text"]
     assert message["mrkdwn"] is False
+    assert message["blocks"][0]["text"]["text"].count("Confirmed") == 1
     assert {block["text"]["type"] for block in message["blocks"]} == {"plain_text"}
     assert "<" not in json.dumps(message)
     assert message["blocks"][-1]["text"]["text"] == f"kubectl -n {space.name} describe investigation a"

@@ -24,10 +24,10 @@ def test_kubectl_waits_for_the_verdict_and_shows_it_first(operator, space):
 
     wait_for(lambda: space.events("frontend", "Confirmed"), "the last Event")
     status, events = space.kubectl("describe", "inv/frontend").split("\nStatus:\n")[1].split("Events:")
-    assert status.splitlines()[0].split(None, 1) == ["Answer:", SUMMARY]
+    assert status.splitlines()[0].split(None, 1) == ["Answer:", f"Confirmed: {SUMMARY}"]
     assert status.index("Causes:") < status.index("Suspects:") < status.index("Work:") < status.index("Workflow:")
     assert "Detected" in events
-    assert events.strip().endswith(SUMMARY)
+    assert events.strip().endswith("Cause: Service inventory (SelectorMatchesNoPods).")
 
     (stored,) = space.all()
     assert stored["status"]["work"]["onset"] == created["metadata"]["creationTimestamp"]  # the default of startedAt
@@ -78,7 +78,9 @@ def test_waiting_holds_no_worker_and_only_a_few_runs_keep_their_evidence(operato
     for name in names:
         space.release(name)
     assert {space.ended(name)["phase"] for name in names} == {"Confirmed"}
-    assert len(set(operator.calls(space.name, "resume"))) == 2
+    rebuilt = set(operator.calls(space.name, "resume"))
+    assert len(rebuilt) == 2
+    assert "w17" not in rebuilt
 
 
 def test_a_busy_namespace_does_not_hold_up_a_quiet_one(operator, new_space):
@@ -111,7 +113,15 @@ def test_a_crash_is_explained_and_no_secret_is_repeated(operator, space):
     assert event["type"] == "Warning"
     lines = [json.loads(line) for line in operator.output().splitlines()]
     assert any(line.get("investigation") == f"{space.name}/a" and "traceback" in line for line in lines)
-    assert "hunter2secret" not in json.dumps([status, space.events("a"), lines])
+    assert "hunter2secret" not in json.dumps(status)
+    assert "postgres" not in json.dumps([space.events("a"), lines])
+
+
+def test_a_crash_does_not_lose_a_cause_that_was_proven(operator, space):
+    space.create("a", "proven, then raise")
+    status = space.ended("a")
+    assert (status["phase"], status["answer"]) == ("Confirmed", "Confirmed: inventory (SelectorMatchesNoPods)")
+    assert status["gaps"][0].startswith("The run ended early. RuntimeError")
 
 
 def test_a_verdict_that_the_schema_refuses_ends_explained(operator, space):

@@ -30,17 +30,17 @@ def twin(control_plane, tmp_path_factory):
 
 
 def ledger(space, name):
-    space.ended(name)
+    space.reviewed()
     return space.status(name)["triggers"]
 
 
 def only(space):
-    (investigation,) = space.all()
+    (investigation,) = space.reviewed()
     return investigation
 
 
 def names(space):
-    return [each["metadata"]["name"] for each in space.all()]
+    return [each["metadata"]["name"] for each in space.all() and space.reviewed()]
 
 
 def test_a_group_becomes_one_investigation_of_its_target(operator, space):

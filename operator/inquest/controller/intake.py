@@ -10,19 +10,18 @@ import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
 
-from inquest.controller.alerts import Alert
+from inquest.controller.alerts import Alert, Target
 from inquest.controller.api import CONFLICTS, Api, ApiError, Gone
-from inquest.controller.incidents import Ledger
+from inquest.controller.incidents import LATE, OLD, SAME_ONSET, Ledger, investigation_of
 from inquest.controller.stored import Json, Ref, Stored
-from inquest.evidence.redaction import redact
 from inquest.resource.base import moment
-from inquest.resource.investigation import FIRST_ALERTS, ORIGIN, Investigation, Triggers
+from inquest.resource.investigation import ORIGIN, Triggers
 from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
 
-LABEL = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 DNS_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 REFRESH = 0.001  # of the retention: how stale `lastFiring` may get, so that a flood of resends writes nothing
 
@@ -68,7 +67,8 @@ class Intake:
         if latest := self._latest.pop(namespace, None):  # in a storm this saves the list
             try:
                 stored = await self._api.get(latest)
-                if not self._share([stored], alerts)[1]:
+                alone = (triggers := stored.triggers) and not (triggers.follows or triggers.follow_ups)
+                if alone and not self._share([stored], alerts)[1]:
                     return await self._join([stored], alerts, batch.withheld)
             except Gone:
                 pass
@@ -91,13 +91,11 @@ class Intake:
     def _ledger(self, stored: Stored) -> Ledger | None:
         if "deletionTimestamp" in stored.metadata or not (triggers := stored.triggers):
             return None
-        causes = stored.status.get("causes", [])
-        explained = {name for cause in causes if not cause.get("recovered") for name in cause.get("path", [])}
-        return Ledger(triggers, self._settings.join, explained)
+        return Ledger(triggers, self._settings, stored.explained)
 
     def _share(self, among: list[Stored], alerts: list[Alert]) -> tuple[dict[Ref, list[Alert]], list[Alert]]:
         """Which alerts belong to which Investigation, and those that belong to none."""
-        newest_first = sorted(among, key=lambda stored: stored.metadata["creationTimestamp"], reverse=True)
+        newest_first = sorted(among, key=lambda each: (each.metadata["creationTimestamp"], each.ref), reverse=True)
         ledgers = [(stored.ref, ledger) for stored in newest_first if (ledger := self._ledger(stored))]
         shares: dict[Ref, list[Alert]] = {}
         rest = []
@@ -116,6 +114,10 @@ class Intake:
                 raise ApiError(409, f"{stored.ref} is being deleted.")
             for alert in alerts:
                 ledger.add(alert)
+            if not stored.finished and (spec := Spec.model_validate(stored.body.get("spec", {}))).started_at:
+                subjects = {rule.concerns for rule in before.alerts if rule.state == "Asked"} | {spec.service or ""}
+                created = datetime.fromisoformat(stored.metadata["creationTimestamp"])
+                ledger.ask(subjects if spec.service else None, min(spec.started_at + SAME_ONSET, created))
             stale = time.time() - before.last_firing.timestamp() > self._refresh
             after = ledger.written(moment(time.time()) if stale and any(a.firing for a in alerts) else None, withheld)
             return stored.status if after == before else stored.status | {"triggers": after.wire()}
@@ -133,46 +135,30 @@ class Intake:
     async def _found(self, namespace: str, name: str, founder: Alert, alerts: list[Alert], cut: int) -> list[Alert]:
         """Create the Investigation of the founder's incident, and return the alerts of other incidents."""
         now = moment(time.time())
-        ledger = Ledger(Triggers(last_firing=now), self._settings.join)
+        ledger = Ledger(triggers := Triggers(last_firing=now), self._settings)
+        triggers.backlog = ledger.age(founder) > OLD
         ledger.add(founder)
         firing, rest = [founder], []
         for alert in alerts:
             if alert is founder:
                 continue
-            if ledger.knows(alert) or ledger.takes(alert):
+            if ledger.knows(alert) or ledger.takes(alert) or (alert.firing and ledger.age(alert) > LATE):
                 ledger.add(alert)
                 firing += [alert] if alert.firing else []
             else:
                 rest.append(alert)
-        triggers = ledger.written(withheld=cut)
-        symptoms = [
-            f"{rule.alert}{rule.concerns and f' on {rule.concerns}'}{rule.description and f': {rule.description}'}"
-            for rule in triggers.alerts[:3]
-        ]
-        copied = {key: founder.labels.get(key, "") for key in self._settings.copy_labels}
-        labels = {key: v for key, v in copied.items() if LABEL.fullmatch(key) and LABEL.fullmatch(v) and redact(v) == v}
-        investigation = Investigation(
-            metadata={
-                "name": name,
-                "labels": labels | {ORIGIN: "alert"},
-                "annotations": {FIRST_ALERTS: triggers.model_dump_json(by_alias=True, exclude_defaults=True)},
-            },
-            spec=Spec(
-                service=await self._service(namespace, firing),
-                symptom="; ".join(symptoms),
-                started_at=min(founder.start, now),
-            ),
-        )
+        # A backlog is investigated at the time of its newest alerts, when the older ones were firing too.
+        newest, join = max(alert.start for alert in firing), timedelta(seconds=self._settings.join)
+        began = min(alert.start for alert in firing if newest - alert.start <= join)
+        listed = {rule.concerns for rule in ledger.written().alerts if rule.state == "Waiting"}
+        target = target if (target := _majority(firing)) and target.about in listed else None
+        ledger.ask({target.about} if target else None, newest)
+        service = await self._service(namespace, target) if target else None
+        investigation = investigation_of(name, ledger.written(withheld=cut), service, min(began, now))
         self._latest[namespace] = (await self._api.create(namespace, investigation.wire())).ref
         return rest
 
-    async def _service(self, namespace: str, alerts: list[Alert]) -> str | None:
-        """The service that most alerts are about. Without a majority, the whole namespace is investigated."""
-        targets = [alert.target for alert in alerts if alert.target.service and alert.target.namespace]
-        votes = Counter(target.service for target in targets).most_common(1)
-        if not votes or votes[0][1] * 2 <= len(targets):
-            return None
-        target = next(target for target in targets if target.service == votes[0][0])
+    async def _service(self, namespace: str, target: Target) -> str | None:
         if target.pod and DNS_NAME.fullmatch(target.pod):
             try:
                 return _owner(
@@ -181,6 +167,15 @@ class Intake:
             except ApiError:
                 pass  # the pod is gone, and its name is all there is to go by
         return target.service
+
+
+def _majority(alerts: list[Alert]) -> Target | None:
+    """The service that most alerts are about. Without a majority, the whole namespace is investigated."""
+    targets = [alert.target for alert in alerts if alert.target.service and alert.target.namespace]
+    votes = Counter(target.service for target in targets).most_common(1)
+    if not votes or votes[0][1] * 2 <= len(targets):
+        return None
+    return next(target for target in targets if target.service == votes[0][0])
 
 
 def _owner(pod: Json) -> str:

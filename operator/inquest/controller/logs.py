@@ -1,7 +1,12 @@
-"""Logs as one JSON object a line. Libraries' lines and tracebacks may quote anything, so every line is redacted."""
+"""Logs as one JSON object a line.
+
+Libraries' lines may quote anything, so every line is redacted. An exception's text may quote telemetry, so a traceback
+has only the frames and the type; the text of a run's failure is in its status.
+"""
 
 import json
 import logging
+import traceback
 from datetime import UTC, datetime
 
 from inquest.evidence.redaction import redact
@@ -17,8 +22,8 @@ class JsonLines(logging.Formatter):
         }
         if hasattr(record, "investigation"):
             line["investigation"] = str(record.investigation)
-        if record.exc_info:
-            line["traceback"] = redact(self.formatException(record.exc_info))
+        if record.exc_info and (error := record.exc_info[1]):
+            line["traceback"] = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
         return json.dumps(line)
 
 

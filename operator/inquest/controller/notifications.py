@@ -8,7 +8,7 @@ the note of its success causes a repeat, which then has the same `Idempotency-Ke
 import hashlib
 import html
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import aiohttp
@@ -18,9 +18,8 @@ from inquest.controller.api import Api
 from inquest.controller.events import Events
 from inquest.controller.stored import Json, Stored
 from inquest.resource.base import moment
-from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.investigation import Delivery
-from inquest.settings.controller import Route, secret
+from inquest.settings.controller import MAX_ROUTES, Route, secret
 
 TIMEOUT = 10  # seconds for one post
 BOOKING = 30  # seconds for which an attempt is the booking replica's: the post, and the note of its outcome
@@ -29,18 +28,21 @@ LONGEST_PAUSE = 600
 SLACK_TEXT = 3000  # characters in one section of a Slack message
 
 
-def owed(routes: Mapping[str, Route], stored: Stored, verdict: Diagnosis) -> list[Delivery]:
-    """The deliveries for a verdict. Those of an earlier run that found the same stand as they are."""
-    found = sorted((cause.kind.value, cause.name, cause.fault.value) for cause in verdict.causes)
-    digest = hashlib.sha256(f"{verdict.phase} {verdict.reason} {found}".encode()).hexdigest()[:12]
-    earlier = {(delivery.route, delivery.verdict): delivery for delivery in stored.workflow.notifications}
-    return [
-        earlier.get((name, digest)) or Delivery(route=name, state="Pending", verdict=digest)
+def owed(
+    routes: Mapping[str, Route], stored: Stored, verdict: Json, labels: Sequence[Mapping[str, str]]
+) -> list[Delivery]:
+    """The deliveries of a verdict, to the routes that choose any of `labels`. Earlier ones of the same stand."""
+    found = sorted((cause["kind"], cause["name"], cause["fault"]) for cause in verdict.get("causes", []))
+    digest = hashlib.sha256(f"{verdict['phase']} {verdict.get('reason')} {found}".encode()).hexdigest()[:12]
+    new = {
+        name: Delivery(route=name, state="Pending", verdict=digest)
         for name, route in routes.items()
-        if verdict.phase in route.phases
+        if verdict["phase"] in route.phases
         and stored.ref.namespace in (route.namespaces or [stored.ref.namespace])
-        and route.labels.items() <= stored.labels.items()
-    ]
+        and any(route.labels.items() <= each.items() for each in labels)
+    }
+    earlier = {delivery.route: delivery for delivery in stored.workflow.notifications if delivery.verdict == digest}
+    return list((new | earlier).values())[:MAX_ROUTES]
 
 
 def next_delivery(stored: Stored) -> tuple[float, Delivery] | None:
@@ -65,7 +67,8 @@ def plain(stored: Stored) -> Json:
 def slack(stored: Stored) -> Json:
     """All text is `plain_text`, so that nothing in a log line can mention a channel, link or format."""
     status, ref = stored.status, stored.ref
-    headline = f"{status['phase']} in {ref.namespace}: {status.get('answer') or status.get('reason', '')}"
+    answer = status.get("answer", "").removeprefix(f"{status['phase']}: ") or status.get("reason", "")
+    headline = f"{status['phase']} in {ref.namespace}: {answer}"
     sections = [status.get("summary", "")]
     for cause in status.get("causes", []):
         lines = [f"{cause['kind']} {cause['name']}: {cause['fault']}{' (recovered)' if cause.get('recovered') else ''}"]

@@ -1,4 +1,4 @@
-"""What each Investigation needs next, and when: a run, a notification or its expiry.
+"""What each Investigation needs next, and when: a run, a review of its alerts, a notification or its expiry.
 
 It acts on current state. A change or a timer only wakes an Investigation's task, which reads the object afresh and
 does the one thing that is due. Between duties, all that is kept of an Investigation is a timer.
@@ -10,6 +10,7 @@ import time
 from typing import Literal
 
 from inquest.controller.api import ApiError, Gone
+from inquest.controller.followups import FollowUps, needs_review
 from inquest.controller.notifications import Notifier, next_delivery
 from inquest.controller.runs import Replica, Run, claimable_at
 from inquest.controller.stored import Ref, Stored
@@ -17,7 +18,7 @@ from inquest.controller.stored import Ref, Stored
 RETRY = 2.0  # seconds after a failure: soon, yet an API server that is coming back is not flooded
 SURPRISE = 60.0  # seconds after an error that is not the API server's, and so is unlikely to pass
 
-Duty = Literal["run", "notify", "expire"]
+Duty = Literal["run", "review", "notify", "expire"]
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,10 @@ def next_duty(stored: Stored, retention: float) -> tuple[float, Duty] | None:
     if "deletionTimestamp" in stored.metadata:
         return None
     duties: list[tuple[float, Duty]] = []
-    if delivery := next_delivery(stored):
+    if needs_review(stored):
+        duties.append((0.0, "review"))
+    # A follow-up is announced only once its review has found it to be news.
+    if (delivery := next_delivery(stored)) and not ((ledger := stored.triggers) and ledger.provisional):
         duties.append((delivery[0], "notify"))
     if (at := claimable_at(stored)) is not None:
         duties.append((at, "run"))
@@ -39,9 +43,10 @@ class Reconciler:
     def __init__(self, replica: Replica) -> None:
         self._replica, self._retention = replica, replica.settings.operator.retention
         self._notifier = Notifier(replica.settings.notify, replica.api, replica.events)
+        self._follow_ups = FollowUps(replica.settings, replica.api, replica.events)
         self._timers: dict[Ref, asyncio.TimerHandle] = {}
         self._tasks: dict[Ref, asyncio.Task[None]] = {}
-        self._posting: set[Ref] = set()
+        self._seeing_through: set[Ref] = set()
         self._woken: set[Ref] = set()
         self._stopping = False
 
@@ -54,14 +59,14 @@ class Reconciler:
 
     def deleted(self, ref: Ref) -> None:
         self._plan(ref, None)
-        if task := self._tasks.get(ref):
+        if (task := self._tasks.get(ref)) and ref not in self._seeing_through:
             task.cancel()
 
     async def stop(self) -> None:
-        """Hand the runs back. A notification under way is seen through, or it would be sent twice."""
+        """Hand the runs back. A review or a notification under way is seen through, or it would be done twice."""
         self._stopping = True
         for ref, task in self._tasks.items():
-            if ref not in self._posting:
+            if ref not in self._seeing_through:
                 task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
@@ -81,7 +86,7 @@ class Reconciler:
 
     def _attended(self, ref: Ref) -> None:
         del self._tasks[ref]
-        self._posting.discard(ref)
+        self._seeing_through.discard(ref)
         if ref in self._woken:
             self._woken.remove(ref)
             self._wake(ref)
@@ -95,8 +100,11 @@ class Reconciler:
                 return
             if duty[1] == "run":
                 await Run(self._replica, stored).carry_out()
+            elif duty[1] == "review":
+                self._seeing_through.add(ref)
+                await self._follow_ups.review(stored)
             elif duty[1] == "notify":
-                self._posting.add(ref)
+                self._seeing_through.add(ref)
                 await self._notifier.attempt(stored)
             else:
                 await self._replica.api.delete(stored)

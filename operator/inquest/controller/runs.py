@@ -20,16 +20,16 @@ from inquest.controller import metrics, notifications
 from inquest.controller.api import Api, ApiError, Gone
 from inquest.controller.events import Events
 from inquest.controller.pool import Pool, Worker
-from inquest.controller.stored import Json, Ref, Stored
+from inquest.controller.stored import Json, Stored
 from inquest.errors import InquestError
 from inquest.evidence.redaction import redact
 from inquest.resource.base import moment
-from inquest.resource.diagnosis import Diagnosis, Phase, Reason
+from inquest.resource.diagnosis import MAX_GAPS, Diagnosis, Phase, Reason
 from inquest.resource.investigation import Claim, Workflow
 from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
 
-MAX_KEPT = 16  # waiting runs that keep their evidence in memory; the others read it again when they resume
+MAX_KEPT = 16  # waiting runs that keep their evidence in memory; the oldest read it again when they resume
 MAX_TAKEOVERS = 5  # a run that outlives more replicas than this is likely what kills them
 MAX_EVENTS = 40  # three cycles of every step fit; a long wait must not bury them
 PROGRESS = 1.0  # seconds between writes of progress, so that a quick run writes only claim, cut and verdict
@@ -60,7 +60,8 @@ class Replica:
     events: Events
     pool: Pool
     investigate: Investigate
-    keeping: set[Ref] = field(default_factory=set)
+    keeping: list["Run"] = field(default_factory=list)
+    """The waiting runs that keep their agent, oldest first."""
 
 
 def claimable_at(stored: Stored) -> float | None:
@@ -81,7 +82,7 @@ class Run:
         self._agent: Agent | None = None
         self._said: set[tuple[str, str]] = set()
         self._writing = asyncio.Lock()
-        self._over = False
+        self._over = self._waited = False
 
     async def carry_out(self) -> None:
         try:
@@ -97,7 +98,8 @@ class Run:
             raise
         finally:
             self._over, self._agent = True, None
-            self._replica.keeping.discard(self._ref)
+            if self in self._replica.keeping:
+                self._replica.keeping.remove(self)
 
     async def _claim_and_work(self) -> None:
         claimed = asyncio.Event()
@@ -115,7 +117,8 @@ class Run:
             if not claimed.is_set():
                 raise
             log.exception("The run failed.", extra={"investigation": self._ref})
-            await self._finish(_failure(error))
+            failure = _failure(error)
+            await self._finish(self._proven(f"The run ended early. {failure.summary}") or failure)
 
     async def _work(self, claimed: asyncio.Event) -> Diagnosis:
         pool = self._replica.pool
@@ -192,10 +195,15 @@ class Run:
 
     async def _wait(self, diagnosis: Diagnosis) -> None:
         self._progress = diagnosis.wire()
-        if len(self._replica.keeping) < MAX_KEPT:
-            self._replica.keeping.add(self._ref)
-        if self._ref not in self._replica.keeping:
+        keeping = self._replica.keeping
+        # Most waits are short, so a new run takes the place of the one that has waited longest.
+        if self not in keeping and (not self._waited or len(keeping) < MAX_KEPT):
+            keeping.append(self)
+            if len(keeping) > MAX_KEPT:
+                keeping.pop(0)._agent = None
+        if self not in keeping:
             self._agent = None
+        self._waited = True
         resume_at = diagnosis.work.resume_at.timestamp() if diagnosis.work.resume_at else 0.0
         with metrics.RUNS.labels("waiting").track_inprogress():
             await asyncio.sleep(max(resume_at - time.time(), 0.2))
@@ -205,7 +213,7 @@ class Run:
         spec = Spec.model_validate(asked)
         return spec.model_copy(update={"symptom": spec.symptom and redact(spec.symptom)})
 
-    def _step(self, name: str, message: str, diagnosis: Diagnosis) -> None:
+    def _step(self, name: str, _message: str, diagnosis: Diagnosis) -> None:
         """Called in the worker's thread. It waits for the API server only once: to store the cut."""
         if self._over:
             raise NotOurs
@@ -213,7 +221,7 @@ class Run:
             return  # the verdict is announced only once it is stored
         # An agent that is rebuilt goes through its steps again, and the suspects on show must not vanish meanwhile.
         self._progress = self._progress | diagnosis.wire()
-        self._loop.call_soon_threadsafe(self._say, name, message)
+        self._loop.call_soon_threadsafe(self._say, name, _headline(diagnosis))
         if diagnosis.work.cut and "cut" not in self._stored.status.get("work", {}):
             asyncio.run_coroutine_threadsafe(self._write(), self._loop).result()
 
@@ -234,7 +242,8 @@ class Run:
             diagnosis = verdict.wire() if verdict else dict(self._progress)
             if verdict:
                 workflow.finished_at = moment(now)
-                workflow.notifications = notifications.owed(self._replica.settings.notify, stored, verdict)
+                routes = self._replica.settings.notify
+                workflow.notifications = notifications.owed(routes, stored, diagnosis, [stored.labels])
             # Outside agents spend from the same budget of tests, and what is spent stays spent.
             if (tests := stored.status.get("work", {}).get("tests", 0)) > diagnosis.get("work", {}).get("tests", 0):
                 diagnosis["work"] = diagnosis.get("work", {}) | {"tests": tests}
@@ -247,19 +256,34 @@ class Run:
         await self._write(verdict)
         self._over = True
         assert verdict.phase
-        self._replica.events.say(self._ref, verdict.phase, verdict.summary, warning=verdict.phase is Phase.FAILED)
+        self._replica.events.say(self._ref, verdict.phase, _headline(verdict), warning=verdict.phase is Phase.FAILED)
         metrics.FINISHED.labels(verdict.phase, verdict.reason).inc()
         if deadline := self._stored.workflow.deadline:
             metrics.RUN_SECONDS.observe(max(time.time() - deadline.timestamp() + self._limits.deadline, 0))
 
+    def _proven(self, gap: str) -> Diagnosis | None:
+        """The verdict of a run that is cut short, if it has proven a cause by then."""
+        if not self._progress.get("causes"):
+            return None
+        known = Diagnosis.model_validate(self._progress)
+        known.work.resume_at = None
+        return Diagnosis.model_validate(
+            known.wire()
+            | {
+                "phase": Phase.CONFIRMED,
+                "reason": Reason.VERIFIED,
+                "answer": "Confirmed: " + ", ".join(f"{cause.name} ({cause.fault})" for cause in known.causes),
+                "summary": " Also: ".join(cause.account for cause in known.causes),
+                "gaps": [gap, *known.gaps][:MAX_GAPS],
+            }
+        )
+
     def _out_of_time(self) -> Diagnosis:
         """End with what is known. Only a run that was waiting for data has done its job."""
+        if proven := self._proven("The run reached operator.deadline before every suspect was tested."):
+            return proven
         known = Diagnosis.model_validate(self._progress)
         waiting, known.work.resume_at = known.work.resume_at, None
-        if known.causes:
-            known.phase, known.reason = Phase.CONFIRMED, Reason.VERIFIED
-            known.answer = known.summary = known.causes[0].account
-            return known
         known.phase, known.reason = Phase.INCONCLUSIVE if waiting else Phase.FAILED, Reason.DEADLINE_EXCEEDED
         known.answer = f"{known.phase}: {known.reason}"
         why = "fresh data did not come in time" if waiting else "a back end may hang, or the operator was down"
@@ -271,6 +295,14 @@ def _pending(stored: Stored) -> Json:
     if "phase" in stored.status:
         return stored.status
     return stored.showing({"phase": Phase.PENDING, "answer": "Waiting for a worker."}, Workflow(), time.time())
+
+
+def _headline(diagnosis: Diagnosis) -> str:
+    """For Events and the log. More people can read those than the status, so it has names and codes, but no quotes."""
+    if diagnosis.causes:
+        return "Cause: " + ", ".join(f"{cause.kind} {cause.name} ({cause.fault})" for cause in diagnosis.causes) + "."
+    best = [f"Best suspect: {suspect.kind} {suspect.name} ({suspect.fault})." for suspect in diagnosis.suspects[:1]]
+    return " ".join([f"{diagnosis.reason or diagnosis.phase or Phase.INVESTIGATING}.", *best])
 
 
 def _diagnosis(stored: Stored) -> Json:

@@ -50,6 +50,12 @@ class Stored:
         return Phase(self.status.get("phase", Phase.PENDING)).finished
 
     @property
+    def explained(self) -> set[str]:
+        """The confirmed causes that still last, and the services between them and the symptom."""
+        lasting = [cause for cause in self.status.get("causes", []) if not cause.get("recovered")]
+        return {name for cause in lasting for name in (cause["name"], *cause.get("path", []))}
+
+    @property
     def workflow(self) -> Workflow:
         return Workflow.model_validate(self.status.get("workflow", {}))
 

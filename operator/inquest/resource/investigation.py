@@ -23,6 +23,7 @@ FIRST_ALERTS = f"{GROUP}/alerts"
 
 MAX_RULES = 24
 MAX_FINGERPRINTS = 4000  # 68 kB, well inside the 256 kB that annotations may take
+UNLISTED_SAMPLE = 1000  # hashes: enough to estimate any number of alerts to about 3%
 
 
 class Condition(Model):
@@ -51,10 +52,19 @@ class AlertRule(Model):
     """The first alert's summary, redacted."""
     firing: str = Field("", max_length=17 * MAX_FINGERPRINTS)
     """The fingerprints of the alerts that are firing, separated by spaces."""
+    is_service: bool = False
+    """True if `concerns` is a service of this namespace."""
+    labels: dict[str, str] = Field({})
+    """The labels in webhook.copy_labels, from the most severe of the alerts."""
     resolved: str = Field("", max_length=17 * MAX_FINGERPRINTS)
     """The fingerprints of the alerts that have ended."""
     since: Time
     """When the first of them started."""
+    started: Time | None = None
+    """When one of them last started."""
+    state: Literal["Asked", "Waiting", "Explained", "Investigated"] | None = None
+    """Asked: the run is about them. Waiting: they get a follow-up unless the verdict explains them. Explained: a
+    confirmed cause reaches their service. Investigated: a run was about them. Absent if none was seen firing."""
     until: Time
     """When one of them last started or ended."""
 
@@ -64,12 +74,22 @@ class Triggers(Model):
 
     alerts: list[AlertRule] = Field([], max_length=MAX_RULES)
     """The alerts, by rule and subject."""
+    backlog: bool = False
+    """True if the first alert arrived long after it began. Other old alerts then join it."""
     count: int = 0
     """How many distinct alerts are listed."""
+    follow_ups: int = 0
+    """How many follow-ups were started for alerts that the verdict did not explain."""
+    follows: Name | None = None
+    """The incident's first Investigation. Absent unless this one is a follow-up."""
     last_firing: Time
     """When a firing alert last arrived. Expiry counts from here."""
+    provisional: bool = False
+    """True while a follow-up runs. If it finds nothing new, it is merged into an earlier Investigation."""
     unlisted: int = 0
-    """Arrivals of alerts for which the list had no room, resends included."""
+    """How many distinct alerts the list had no room for. Above 1,000 it is an estimate."""
+    unlisted_sample: str = Field("", max_length=9 * UNLISTED_SAMPLE)
+    """Hashes of some of those, by which a resend is known."""
     withheld: int = 0
     """The most alerts that the sender said it had cut from one message."""
 

@@ -1,0 +1,159 @@
+"""After a verdict: every alert is either explained by a confirmed cause, or gets investigated.
+
+The alerts that are still waiting move together to one follow-up Investigation. If that finds nothing new, its alerts
+move back and it is deleted unannounced, so one cause leaves one Investigation and one notification. Each move first
+adds and then removes, and may be repeated, so a replica that dies halfway loses no alert.
+"""
+
+import hashlib
+import time
+from datetime import timedelta
+
+from inquest.controller import notifications
+from inquest.controller.api import Api, ApiError, Gone
+from inquest.controller.events import Events
+from inquest.controller.incidents import SAME_ONSET, Ledger, investigation_of, severity
+from inquest.controller.stored import Json, Ref, Stored
+from inquest.resource.base import moment
+from inquest.resource.investigation import ORIGIN, AlertRule, Triggers
+from inquest.resource.spec import Spec
+from inquest.settings.controller import ControllerSettings
+
+NOTHING_WRONG = ("NoAnomaly", "NoImpact", "NotReproduced")
+
+
+def needs_review(stored: Stored) -> bool:
+    if not stored.finished or not (triggers := stored.triggers):
+        return False
+    return triggers.provisional or any(rule.state in ("Asked", "Waiting") for rule in triggers.alerts)
+
+
+class FollowUps:
+    def __init__(self, settings: ControllerSettings, api: Api, events: Events) -> None:
+        self._settings, self._api, self._events = settings, api, events
+
+    async def review(self, stored: Stored) -> None:
+        if _triggers(stored).provisional and (earlier := await self._same_as(stored)):
+            await self._merge(stored, earlier)
+            return
+        stored = await self._api.update(stored, self._settled)
+        if stored.finished and (waiting := [rule for rule in _triggers(stored).alerts if rule.state == "Waiting"]):
+            await self._follow_up(stored, waiting)
+
+    def _settled(self, stored: Stored) -> Json:
+        if not stored.finished:  # a rerun has begun
+            return stored.status
+        triggers = _triggers(stored)
+        triggers.provisional = False
+        return self._announcing(stored, triggers, self._settle(stored, triggers))
+
+    def _settle(self, stored: Stored, triggers: Triggers) -> list[AlertRule]:
+        """Mark the alerts that the verdict answers, and return them."""
+        finished = stored.workflow.finished_at or moment(time.time())
+        # An alert may lag its cause. One that begins much later may have another, so the cause is checked again.
+        lag = timedelta(seconds=self._settings.webhook.join)
+        noticed = Spec.model_validate(stored.body.get("spec", {})).started_at or finished
+        answered = []
+        for rule in triggers.alerts:
+            if rule.state not in ("Asked", "Waiting"):
+                continue
+            started = rule.started or rule.since
+            if rule.concerns in stored.explained and started <= finished + lag:
+                rule.state = "Explained"
+            elif rule.state == "Asked" and (triggers.follows or started <= noticed + SAME_ONSET):
+                rule.state = "Investigated"
+            else:
+                rule.state = "Waiting"
+                continue
+            answered.append(rule)
+        return answered
+
+    def _announcing(self, stored: Stored, triggers: Triggers, answered: list[AlertRule]) -> Json:
+        """The status with this ledger. Routes that choose the answered alerts by label are now owed the verdict."""
+        workflow, routes = stored.workflow, {name: r for name, r in self._settings.notify.items() if r.labels}
+        labels = [rule.labels for rule in answered]
+        workflow.notifications = notifications.owed(routes, stored, stored.status, labels)
+        return stored.status | {"triggers": triggers.wire(), "workflow": workflow.wire()}
+
+    async def _follow_up(self, stored: Stored, waiting: list[AlertRule]) -> None:
+        before, ref, now = _triggers(stored), stored.ref, moment(time.time())
+        first, number = before.follows or ref.name, before.follow_ups + 1
+        name = f"{first[:240]}-{hashlib.sha256(f'{ref.uid} {number}'.encode()).hexdigest()[:5]}"
+        ledger = Ledger(Triggers(last_firing=now, follows=first, provisional=True), self._settings.webhook)
+        ledger.absorb(rule.model_copy(update={"state": "Asked"}) for rule in waiting)
+        subjects = {rule.concerns if rule.is_service else None for rule in waiting}
+        latest = max(rule.started or rule.since for rule in waiting)
+        new = investigation_of(name, ledger.written(), subjects.pop() if len(subjects) == 1 else None, min(latest, now))
+        try:
+            await self._api.create(ref.namespace, new.wire())
+            self._events.say(ref, "FollowedUp", f"The verdict does not explain every alert. {name} investigates those.")
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            waiting = _triggers(await self._api.get(Ref(ref.namespace, name))).alerts
+
+        def handed_over(stored: Stored) -> Json:
+            triggers = _triggers(stored)
+            if triggers.follow_ups >= number:
+                return stored.status
+            triggers.follow_ups, ledger = number, Ledger(triggers, self._settings.webhook)
+            ledger.hand_over(waiting)
+            return stored.status | {"triggers": ledger.written().wire()}
+
+        await self._api.update(stored, handed_over)
+
+    async def _same_as(self, stored: Stored) -> Stored | None:
+        """The Investigation of this incident to which the follow-up adds nothing."""
+        first = _triggers(stored).follows
+        async for other in self._api.list(stored.ref.namespace, labels=f"{ORIGIN}=alert"):
+            if not other.finished or "deletionTimestamp" in other.metadata or not (triggers := other.triggers):
+                continue
+            if first in (other.ref.name, triggers.follows) and not triggers.provisional and _repeats(stored, other):
+                return other
+        return None
+
+    async def _merge(self, stored: Stored, earlier: Stored) -> None:
+        triggers = _triggers(stored)
+        settled = self._settle(stored, triggers)
+        answered = settled if stored.status.get("causes") else []
+
+        def absorbing(earlier: Stored) -> Json:
+            before = _triggers(earlier)
+            ledger = Ledger(before, self._settings.webhook)
+            ledger.absorb(triggers.alerts)
+            return self._announcing(earlier, ledger.written(max(before.last_firing, triggers.last_firing)), answered)
+
+        try:
+            await self._api.update(earlier, absorbing)
+        except Gone as error:
+            raise ApiError(409, f"{earlier.ref} was deleted meanwhile.") from error
+        await self._api.delete(stored)
+        outcome = "the same cause" if stored.status.get("causes") else f"nothing new ({stored.status.get('reason')})"
+        self._events.say(earlier.ref, "Merged", f"{stored.ref.name} found {outcome}, so its alerts are listed here.")
+
+
+def _repeats(follow_up: Stored, earlier: Stored) -> bool:
+    status = follow_up.status
+    if causes := status.get("causes"):
+        known = {_identity(cause) for cause in earlier.status.get("causes", [])}
+        return all(_identity(c) in known and (c.get("recovered") or c["name"] in earlier.explained) for c in causes)
+    told = {(delivery.route, delivery.verdict) for delivery in earlier.workflow.notifications}
+    if any((delivery.route, delivery.verdict) not in told for delivery in follow_up.workflow.notifications):
+        return False
+    if severity(follow_up.labels) > severity(earlier.labels):
+        return False
+    return status.get("reason") in NOTHING_WRONG or _finding(follow_up) == _finding(earlier)
+
+
+def _finding(stored: Stored) -> object:
+    return stored.status.get("reason"), [_identity(suspect) for suspect in stored.status.get("suspects", [])[:1]]
+
+
+def _identity(blamed: Json) -> tuple[str, str, str]:
+    return blamed["kind"], blamed["name"], blamed["fault"]
+
+
+def _triggers(stored: Stored) -> Triggers:
+    triggers = stored.triggers
+    assert triggers
+    return triggers
