@@ -90,7 +90,11 @@ class FollowUps:
         except ApiError as error:
             if error.code != 409:
                 raise
-            waiting = _triggers(await self._api.get(Ref(ref.namespace, name))).alerts
+            try:
+                theirs = _triggers(await self._api.get(Ref(ref.namespace, name))).alerts
+            except Gone:
+                return  # it has been merged back meanwhile, so the ledger must be read again
+            waiting = [rule for rule in theirs if rule.state == "Asked"]
 
         def handed_over(stored: Stored) -> Json:
             triggers = _triggers(stored)

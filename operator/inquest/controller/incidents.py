@@ -143,14 +143,12 @@ class Ledger:
                 self._list(key, rule, firing)
 
     def hand_over(self, rules: Sequence[AlertRule]) -> None:
-        """Drop the waiting alerts that another ledger now lists."""
+        """Drop the waiting rules that another ledger now lists. One that has changed since it was copied stays."""
         for other in rules:
-            rule = self._rules.get((other.alert, other.concerns))
-            if rule and rule.state == "Waiting":
-                for key in fingerprints(other):
-                    self._listed.pop(key, None)
-                if not any(listed is rule for listed, _ in self._listed.values()):
-                    del self._rules[rule.alert, rule.concerns]
+            if self._rules.get(key := (other.alert, other.concerns)) == other.model_copy(update={"state": "Waiting"}):
+                del self._rules[key]
+                for fingerprint in fingerprints(other):
+                    del self._listed[fingerprint]
 
     def written(self, last_firing: datetime | None = None, withheld: int = 0) -> Triggers:
         keys: dict[tuple[int, bool], list[str]] = {}

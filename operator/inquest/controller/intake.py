@@ -69,11 +69,13 @@ class Intake:
                 stored = await self._api.get(latest)
                 alone = (triggers := stored.triggers) and not (triggers.follows or triggers.follow_ups)
                 if alone and not self._share([stored], alerts)[1]:
-                    return await self._join([stored], alerts, batch.withheld)
+                    alerts = await self._join([stored], alerts, batch.withheld)
             except Gone:
                 pass
+        if not alerts:
+            return []
         conflicts = 0
-        existing = [stored async for stored in self._api.list(namespace, labels=f"{ORIGIN}=alert")]
+        existing = await self._existing(namespace)
         alerts = await self._join(existing, alerts, batch.withheld)
         names = {stored.ref.name for stored in existing}
         while founder := next((alert for alert in alerts if alert.firing), None):
@@ -87,6 +89,9 @@ class Intake:
                     raise
                 alerts = await self._join([await self._api.get(Ref(namespace, name))], alerts, batch.withheld)
         return alerts
+
+    async def _existing(self, namespace: str) -> list[Stored]:
+        return [stored async for stored in self._api.list(namespace, labels=f"{ORIGIN}=alert")]
 
     def _ledger(self, stored: Stored) -> Ledger | None:
         if "deletionTimestamp" in stored.metadata or not (triggers := stored.triggers):
@@ -128,8 +133,8 @@ class Intake:
                 try:
                     await self._api.update(stored, partial(adding, shares[stored.ref]))
                     self._latest[stored.ref.namespace] = stored.ref
-                except Gone:
-                    rest += shares[stored.ref]
+                except Gone:  # as when a follow-up is merged into an earlier Investigation
+                    rest += await self._join(await self._existing(stored.ref.namespace), shares[stored.ref], withheld)
         return rest
 
     async def _found(self, namespace: str, name: str, founder: Alert, alerts: list[Alert], cut: int) -> list[Alert]:
