@@ -56,7 +56,7 @@ def test_a_group_becomes_one_investigation_of_its_target(operator, space):
         "inquest.dev/origin": "alert",
     }
     assert (made["spec"]["service"], made["spec"]["startedAt"]) == ("frontend", "2026-03-01T01:59:50Z")
-    assert made["spec"]["symptom"].startswith("HighErrorRate on frontend: 51% fail. [2JDSN is postgres://")
+    assert made["spec"]["symptom"].startswith("HighErrorRate on frontend: 51% fail. DSN is postgres://")
     assert ledger(space, "alert-20260301-1")["count"] == 1
     assert "hunter2secret" not in json.dumps(space.all()) + operator.output()
 

@@ -1,128 +1,142 @@
-"""Redaction: credentials are removed once, where evidence enters.
+"""Redaction: terminal escapes, credentials, email addresses and card numbers are removed where evidence enters.
 
-The rules are RE2 patterns run by Arrow over whole columns, so their cost is linear in the text. One pass finds the
-few rows that could hold a secret, and only those are rewritten. Hosts, ports, user names and the names of Secrets
-stay, because diagnoses are made of them.
+The patterns are run by Arrow over whole columns, so their cost is linear in the text. One pass finds the few rows that
+could hold a secret, and only those are rewritten. Hosts, ports, user names and the names of Secrets stay, because
+diagnoses are made of them.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inquest.evidence import patterns
+from inquest.evidence.patterns import HARMLESS, HINT, KEEP, NAME, Group
 from inquest.evidence.tables import Evidence
 
 MASK = "[redacted]"
+KEY_LINES = 110  # An RSA key of 8,192 bits has 100.
 
-_PASSWORD = r"(?:pass(?:word|wd|phrase)|pwd|[_.-]pass|[_.-]pw|requirepass|masterauth)"
-_TOKEN = (
-    r"(?:secret|token|credentials?|signature|session[_.-]?id|[_.-]auth|"
-    r"(?:api|access|secret|private|account|signing|encryption|licen[cs]e|master|auth|client|app)[_.-]?key(?:[_-]base)?)"
-)
-_KEY = rf"(?:{_PASSWORD}|{_TOKEN})"
-_BARE = r"""[^\s"'\\,;&]"""
-_IS = r"""\\*["']?\s*(?:=>|[:=])\s*"""
-
-# Each rule keeps its first group and its second, and masks what lies between them.
-_RULES = (
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)(?s:.*?)(-----END [A-Z ]*-----|$)",
-    # A line of a key that was logged line by line: 64 characters of base64 that are no hexadecimal digest.
-    r"^()(?:[A-Za-z0-9+/]{63}[G-Zg-z+/]|[G-Zg-z+][A-Za-z0-9+/]{63})()$",
-    # scheme://user:password@host, a token in the user's place, Go's user:password@tcp(host), Oracle's user/password@.
-    r"""(://[^\s:/@"']*:)(?:[^\s/"']+|[0-9]*[^\s@"'0-9/][^\s@"']*)(@)""",
-    r"""(://)[^\s:/@"']{20,}(@)""",
-    r"""(\w:)[^\s"']+(@(?:tcp|unix)\()""",
-    r"""(jdbc:oracle:\w+:\w+/)[^\s@]+(@)""",
-    rf"""(?i)(authorization{_IS}\[?\\*["']?(?:bearer|basic|token|apikey|negotiate) +)"""
-    r"""(?:\[redacted\]|[^\s"'\\,;\]]+)()""",
-    rf"""(?i)(authorization{_IS}\[?\\*["']?){_BARE}{{16,}}()""",
-    r"(?i)(\bbearer +)(?:[\w.~+/=-]{16,}|[a-z]+[0-9][\w.~+/=-]*)()",
-    rf"""(?i)(cookie{_IS}\[?\\*["']?)[^\s"'=]+=[^\s"']*(?:; [^\s"']+)*()""",
-    # A quoted value, also inside JSON that is itself quoted; then a bare one.
-    rf"""(?i)({_KEY}["']?\s*(?:=>|[:=])\s*\[?")(?:[^"\\]|\\.)+("|$)""",
-    rf"""(?i)({_KEY}{_IS}\\+")[^"]*[^"\\](\\+"|$)""",
-    rf"""(?i)({_KEY}{_IS}')[^']+('|$)""",
-    rf"""(?i)({_PASSWORD}(?:=|: *| = ))[^\s"'\\][^\s"]*?((?:[,;&] ?[\w ]+=|[,;]?\s|\\*"|$))""",
-    rf"""(?i)({_PASSWORD}\\*["']: *)[0-9]+()""",
-    rf"""(?i)((?:{_TOKEN}|\bpass|[?&](?:key|sig))=){_BARE}+()""",
-    # After "token: " an error's next clause may follow, so a plain word, a host or a URL is not taken for the value.
-    rf"""(?i)({_TOKEN}(?:: *| = ))(?:[\w+=-]*[0-9_]|[\w+=-]{{16}}|(?-i:[\w-]{{3,}}[A-Z]\w\w)){_BARE}*()""",
-    rf"""(?i)((?:[\w-](?:secret|token)|(?:api|access|secret|private)[_.-]?key)(?:: *| = )){_BARE}+()""",
-    rf"""(?i)((?:^|\s)--?[\w-]*{_KEY} +)(?:"[^"]*"|'[^']*'|[^\s"'-]\S*)()""",
-    r"""(\b(?:curl\b[^|;]* (?:-u|--user) +["']?[^\s:]+:|mysql\w* (?:[^|;]* )?-p|redis-cli (?:[^|;]* )?-a +))\S+()""",
-    r"""(?i)((?:identified by|with password|password is) +')[^']+(')""",
-    r"""(?i)(<[\w:]*(?:password|secret|token)>)[^<]+(</)""",
-    # Tokens that are known by their shape.
-    r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*()",
-    r"()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|(?:gh[pousr]|github_pat|[sr]k_live|[sr]k_test|npm|hf|glsa)_\w{16,}"
-    r"|(?:glpat|xox[abeprs])-[\w-]{10,}|sk-(?:ant-|proj-)[\w-]{16,}|sk-\w{20,}|hvs\.[\w-]{20,})()",
-    r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+()",
-)
-# What every match of a rule contains, and ordinary lines do not.
-_HINT = (
-    rf"(?i:{_KEY}\\*[\"']?\s*[:=>]|-{_KEY} |--{_KEY} |--\w+{_KEY} |pass=|[?&](?:key|sig)=|authorization|bearer |cookie"
-    r"|identified by|with password|password is| -\w*password )|PRIVATE KEY|^[A-Za-z0-9+/]{64}$|://\S*@|@tcp\(|@unix\("
-    r"|jdbc:oracle|curl |mysql\w* |redis-cli |eyJ|AKIA|ASIA|AIza|gh[pousr]_|github_pat_|k_live_|k_test_|npm_|hf_|glsa_"
-    r"|glpat-|xox.-|\bsk-|hvs\.|hooks\.slack|/api/webhooks"
-)
-_SECRET_NAME = re.compile(
-    rf"(?i)(?:{_KEY}|^pass|[_.-]key|[_.-]salt|authorization|cookie)s?(?:[_.-]?(?:\d+|value|b64))?$"
-)
-_SECRET_FLAG = re.compile(rf"(?i)--?[\w-]*{_KEY}")
-# Objects without any of these, and without a hint, need not be parsed.
-_OBJECT_HINT = rf'{_HINT}|(?i:(?:{_KEY}|"pass|[_.-]key|[_.-]salt)s?(?:[_.-]?(?:\d+|value|b64))?")|"ConfigMap"|"Secret"'
+_IDS = ("trace_id", "span_id", "parent_id")
+_SECRET_NAME = rf"(?i:(?:{NAME}|\bpass(?:_\w+)?|authorization|cookie)"
+# Objects without any of these need not be parsed.
+_OBJECT_HINT = rf'{HINT}|{_SECRET_NAME}")|"ConfigMap"|"Secret"|\\u00|\\[bf]|[A-Za-z0-9+/]{{64}}'
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @cache
-def _hint() -> re.Pattern[str]:
-    return re.compile(_HINT)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
 
 
 def redact(text: str) -> str:
     # Arrow compiles its patterns at each call, which takes longer than Python does to clear a short text.
-    if len(text) < 1000 and not _hint().search(text):
+    if len(text) < 300 and not _compiled(HINT).search(text):
         return text
     return str(redact_column(pa.array([text.encode(errors="replace")], pa.string()))[0].as_py())
 
 
-def redact_column(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    suspect = pc.match_substring_regex(column, _HINT).fill_null(False)
+def redact_column(column: pa.Array | pa.ChunkedArray, streams: pa.Table | None = None) -> pa.Array | pa.ChunkedArray:
+    """Neighbouring rows may be lines of one private key. Where rows of several writers mix, `streams` names them."""
+    suspect = pc.match_substring_regex(column, HINT).fill_null(False)
     if not pc.any(suspect).as_py():
         return column
     if isinstance(column, pa.ChunkedArray):
         column, suspect = column.combine_chunks(), suspect.combine_chunks()
     encoded = column.filter(suspect).dictionary_encode()
-    texts = encoded.dictionary
-    for rule in _RULES:
-        # Matching alone is many times faster than rewriting with groups.
-        if pc.any(hit := pc.match_substring_regex(texts, rule)).as_py():
-            texts = pc.replace_with_mask(
-                texts, hit, pc.replace_substring_regex(texts.filter(hit), rule, rf"\1{MASK}\2")
-            )
-    return pc.replace_with_mask(column, suspect, texts.take(encoded.indices))
+    texts = _where(encoded.dictionary, patterns.ESCAPES, partial(_replaced, pattern=patterns.ESCAPES, by=""))
+    texts = _where(texts, HINT, _masked)
+    column = pc.replace_with_mask(column, suspect, texts.take(encoded.indices))
+    return _without_key_lines(column, streams) if pc.any(pc.match_substring(texts, "PRIVATE KEY")).as_py() else column
+
+
+def _where(texts: pa.Array, pattern: str, rewrite: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Matching alone is many times faster than rewriting."""
+    hit = pc.match_substring_regex(texts, pattern)
+    return pc.replace_with_mask(texts, hit, rewrite(texts.filter(hit))) if pc.any(hit).as_py() else texts
+
+
+def _replaced(texts: pa.Array, pattern: str, by: str) -> pa.Array:
+    return pc.replace_substring_regex(texts, pattern, by)
+
+
+def _masked(texts: pa.Array) -> pa.Array:
+    for group in patterns.GROUPS:
+        texts = _where(texts, group.hint, partial(_applied, group))
+    return _where(texts, patterns.CARD, _without_cards)
+
+
+def _applied(group: Group, texts: pa.Array) -> pa.Array:
+    for rules, between in ((group.exceptions, KEEP), (group.rules, MASK)):
+        for rule in rules:
+            texts = _where(texts, rule, partial(_replaced, pattern=rule, by=rf"\1{between}\2"))
+    return pc.replace_substring(texts, KEEP, "") if group.exceptions else texts
+
+
+def _without_cards(texts: pa.Array) -> pa.Array:
+    def masked(match: re.Match[str]) -> str:
+        digits = [int(digit) for digit in reversed(match[0]) if digit.isdigit()]
+        luhn = sum(digits[::2]) + sum(2 * digit - 9 * (digit > 4) for digit in digits[1::2])
+        return match[0] if luhn % 10 else MASK
+
+    card = _compiled(rf"(?<!\d\.){patterns.CARD}")  # not the decimals of a number
+    return pa.array([card.sub(masked, text) for text in texts.to_pylist()], pa.string())
+
+
+def _without_key_lines(column: pa.Array, streams: pa.Table | None) -> pa.Array:
+    """Masks the base64 near a private key's first and last line. The rows may be in either order of time."""
+    order = np.arange(len(column))
+    if streams is not None:
+        order = pc.sort_indices(streams, [(name, "ascending") for name in streams.column_names]).to_numpy()
+    begins, ends = (
+        pc.match_substring_regex(column, marker).fill_null(False).to_numpy(zero_copy_only=False)[order]
+        for marker in (patterns.KEY_BEGINS, patterns.KEY_ENDS)
+    )
+    markers = np.flatnonzero(begins ^ ends)
+    places = np.arange(len(column))
+    near = np.searchsorted(markers, places + KEY_LINES, "right") > np.searchsorted(markers, places - KEY_LINES)
+    newest_first = len(markers) > 1 and ends[markers[0]] and begins[markers[-1]] and len(markers) % 2 == 0
+    last = np.isin(places, np.flatnonzero(ends & ~begins) + (1 if newest_first else -1))
+    for group, rows in ((patterns.NEAR_A_KEY, near), (patterns.LAST_OF_A_KEY, last)):
+        chosen = pa.array(rows[np.argsort(order)])
+        column = pc.replace_with_mask(column, chosen, _applied(group, column.filter(chosen).fill_null("")))
+    return column
 
 
 def redact_evidence(evidence: Evidence) -> Evidence:
     return replace(
         evidence,
-        metrics=_redact_columns(evidence.metrics, "labels"),
-        spans=_redact_columns(evidence.spans, "operation", "peer", "route", "message", "statement"),
-        logs=_redact_columns(evidence.logs, "line"),
+        metrics=redact_table(evidence.metrics),
+        spans=redact_table(evidence.spans),
+        logs=redact_table(evidence.logs),
+        calls=redact_table(evidence.calls),
         objects=ObjectRedactor().table(evidence.objects),
         gaps=tuple(replace(gap, message=redact(gap.message)) for gap in evidence.gaps),
     )
 
 
-def _redact_columns(table: pa.Table, *names: str) -> pa.Table:
-    for name in names if len(table) else ():
-        table = table.set_column(table.column_names.index(name), name, redact_column(table[name]))
+def redact_table(table: pa.Table) -> pa.Table:
+    """Every column of text, so that a new one cannot be forgotten."""
+    for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if column.type != pa.string() or column.null_count == len(column):
+            continue
+        if name == "line":
+            table = table.set_column(index, name, redact_column(column, table.select(["service", "pod"])))
+        elif name not in _IDS or not pc.all(pc.ascii_is_printable(column)).as_py():
+            values = column.unique()  # these columns repeat a few values
+            if not (clean := redact_column(values)).equals(values):
+                table = table.set_column(index, name, clean.take(pc.index_in(column, values)))
     return table
+
+
+def _is_secret(name: str) -> bool:
+    return bool(_compiled(f"{_SECRET_NAME})$").search(name[-253:]) and not _compiled(f"(?i){HARMLESS}$").search(name))
 
 
 class ObjectRedactor:
@@ -172,15 +186,31 @@ class ObjectRedactor:
 
     def _mask_named(self, key: object, value: dict[str, Any] | list[Any]) -> None:
         if isinstance(value, list):
-            for index in range(1, len(value)) if key in ("args", "command") else ():
-                if _SECRET_FLAG.fullmatch(str(value[index - 1])) and not str(value[index]).startswith("-"):
-                    value[index] = self._mask(value[index - 1], value[index])
-        elif key in ("annotations", "parameters", "volumeAttributes", "options"):
+            return
+        if key in ("annotations", "parameters", "volumeAttributes", "options"):
             value.pop(_LAST_APPLIED, None)
-            for name in filter(_SECRET_NAME.search, value):
+            for name in filter(_is_secret, value):
                 value[name] = self._mask(name, value[name])
-        elif "value" in value and _SECRET_NAME.search(str(value.get("name"))):
+        elif "value" in value and _is_secret(str(value.get("name"))):
             value["value"] = self._mask(str(value["name"]), value["value"])
+        elif lists := [value[part] for part in ("command", "args") if isinstance(value.get(part), list)]:
+            self._mask_command(lists)
+
+    def _mask_command(self, lists: list[list[Any]]) -> None:
+        """A command whose words are separate strings."""
+        places = [(words, index) for words in lists for index, word in enumerate(words) if isinstance(word, str)]
+        line = " ".join(words[index] for words, index in places)
+        flags = [flag for flag in patterns.FLAGS if _compiled(rf"\b{flag.programs}\b").search(line)]
+        before = ""
+        for words, index in places:
+            word = words[index]
+            kept = [flag.attached for flag in flags]
+            kept += [flag.user for flag in flags if flag.separate and re.fullmatch(flag.separate, before)]
+            if re.fullmatch(r"--?[\w.-]+", before) and _is_secret(before) and not word.startswith("-"):
+                kept.append("")
+            if match := next(filter(None, (re.fullmatch(f"(?s)({prefix})(.+)", word) for prefix in kept[::-1])), None):
+                words[index] = f"{match[1]}{self._mask(before, match[2])}"
+            before = word
 
     def _mask(self, name: str, value: object) -> object:
         if not isinstance(value, str) or re.fullmatch(r"|true|false|\[redacted( \d+)?\]|\$\(\w+\)", value):
