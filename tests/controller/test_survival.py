@@ -204,3 +204,12 @@ def test_a_port_that_is_taken_is_named(control_plane):
         pytest.raises(RuntimeError, match=r"webhook\.port \d+ cannot"),
     ):
         Scripted(control_plane, webhook__port=taken.getsockname()[1]).__enter__()
+
+
+def test_a_cause_that_is_proven_at_the_deadline_is_stored(control_plane, space):
+    with Scripted(control_plane, operator__deadline=3, operator__namespaces=[space.name]):
+        space.create("a", "proven, and wait for a second suspect")
+        status = space.ended("a")
+    assert (status["phase"], status["answer"]) == ("Confirmed", "Confirmed: inventory (SelectorMatchesNoPods)")
+    assert "operator.deadline" in status["gaps"][0]
+    assert "resumeAt" not in status["work"]

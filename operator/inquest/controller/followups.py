@@ -110,9 +110,10 @@ class FollowUps:
         """The Investigation of this incident to which the follow-up adds nothing."""
         first = _triggers(stored).follows
         async for other in self._api.list(stored.ref.namespace, labels=f"{ORIGIN}=alert"):
-            if not other.finished or "deletionTimestamp" in other.metadata or not (triggers := other.triggers):
+            if other.ref == stored.ref or "deletionTimestamp" in other.metadata or not (triggers := other.triggers):
                 continue
-            if first in (other.ref.name, triggers.follows) and not triggers.provisional and _repeats(stored, other):
+            settled = other.finished and not triggers.provisional
+            if settled and first in (other.ref.name, triggers.follows) and _repeats(stored, other):
                 return other
         return None
 
