@@ -15,8 +15,7 @@ def healthy(stage):
 
 
 def test_a_healthy_shop_is_inconclusive(healthy):
-    """The reason is left open: the shops beside it crash on the same cores, and it may really be slow for a moment."""
-    assert healthy.status["phase"] == "Inconclusive"
+    assert healthy.end in (("Inconclusive", "NoAnomaly"), ("Inconclusive", "NoImpact"))
     assert not [gap for gap in healthy.gaps.splitlines() if "Loki" not in gap]
     assert not healthy.causes
 
@@ -34,8 +33,7 @@ def blip(stage):
 
 
 def test_a_blip_that_is_gone_from_the_fresh_window_is_not_confirmed(blip):
-    """Its few failures may weigh less than the noise of starting up, so the reason is left to the agent's own tests."""
-    assert blip.status["phase"] == "Inconclusive"
+    assert blip.end == ("Inconclusive", "NotReproduced")
     assert not blip.causes
 
 

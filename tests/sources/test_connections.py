@@ -1,10 +1,14 @@
 """Getting in, and staying polite to a back end that is sick."""
 
 import base64
+import gzip
+import socket
 import ssl
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import pytest
 from pydantic import ValidationError
@@ -175,3 +179,39 @@ def test_all_runs_share_one_cap_on_open_requests(connect, serve):
     with ThreadPoolExecutor(8) as runs:
         assert not any(evidence.gaps for evidence in runs.map(spans, [backends] * 8))
     assert (len(most) > 32, max(most)) == (True, 2)
+
+
+@contextmanager
+def raw_server(pieces, pause=0.0):
+    """Sends these bytes to its first client, headers and all."""
+
+    def answer():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(65536)
+            for piece in pieces:
+                connection.sendall(piece)
+                time.sleep(pause)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def test_headers_that_trickle_are_a_gap(connect):
+    with raw_server([b"HTTP/1.1 200 OK\r\nServer: ", *[b"x"] * 50_000], pause=0.05) as url:
+        assert "did not answer within 0.5 s" in gaps(spans(connect(jaeger={"url": url, "timeout": 0.5})))
+
+
+def test_a_compressed_answer_is_unpacked_only_up_to_the_limit(connect, monkeypatch):
+    monkeypatch.setattr(http, "MAX_BYTES", 1 << 20)
+    head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
+    with raw_server([head, gzip.compress(b'{"services": []}')]) as url:
+        assert connect(jaeger={"url": url}).traces.client.json("/") == NO_SERVICES
+    with raw_server([head, gzip.compress(bytes(50 << 20))]) as url:
+        client = connect(jaeger={"url": url}).traces.client
+        tracemalloc.start()
+        with pytest.raises(http.TooLarge):
+            client.get("/")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 10 << 20

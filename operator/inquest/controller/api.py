@@ -7,6 +7,7 @@ operator. Every change of a status goes through `update`, and so has a `resource
 import asyncio
 import json
 import random
+import ssl
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from inquest.controller import metrics
 from inquest.controller.stored import Json, Ref, Stored
 from inquest.errors import InquestError
 from inquest.resource.investigation import GROUP, PLURAL, VERSION
+from inquest.sources.http import tls_context
+from inquest.sources.kubernetes import access
 
 TIMEOUT = 10  # seconds: a healthy API server answers in milliseconds, and every caller can try again
 PAGE = 200  # objects: a few megabytes at most
@@ -49,20 +52,15 @@ class Api:
         )
 
     def login(self) -> kopf.ConnectionInfo:
-        """The current credentials: asking for the token renews one that has been rotated."""
-        config = self._configuration
-        auth: Json = dict(config.auth_settings())
-        scheme, _, token = auth.get("BearerToken", {}).get("value", "").strip().partition(" ")
-        return kopf.ConnectionInfo(
-            server=config.host,
-            ca_path=config.ssl_ca_cert,
-            insecure=not config.verify_ssl,
-            scheme=scheme or None,
-            token=token or None,
-            certificate_path=config.cert_file,
-            private_key_path=config.key_file,
-            proxy_url=config.proxy,
-        )
+        """The current credentials, with the same TLS context as every other connection to the API server."""
+        config, now = self._configuration, access(self._configuration)
+        scheme, _, token = now.headers.get("Authorization", "").partition(" ")
+
+        class Login(kopf.ConnectionInfo):
+            def as_ssl_context(self) -> ssl.SSLContext:
+                return tls_context(now.tls, config.host)
+
+        return Login(server=config.host, scheme=scheme or None, token=token or None, proxy_url=now.proxy)
 
     async def close(self) -> None:
         await self._session.close()
@@ -76,7 +74,7 @@ class Api:
                 self._server + path,
                 json=body,
                 params=params,
-                headers={"Accept": accept, **self.login().as_http_headers()},
+                headers={"Accept": accept, **access(self._configuration).headers},
                 server_hostname=self._configuration.tls_server_name,
             ) as response:
                 text = await response.text()

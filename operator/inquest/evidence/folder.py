@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from inquest.errors import RecordingError
 from inquest.evidence.tables import SCHEMAS, TABLES, TELEMETRY, TIME, Coverage, Gap, Table, Window, conform
@@ -77,7 +77,7 @@ class Manifest(Seen):
     """The content of `recording.json`."""
 
     format: Literal[1]
-    namespace: str = Field(min_length=1, max_length=253)
+    namespace: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=253)]
     start: Time
     end: Time
     spec: Spec = Field(default_factory=Spec)
@@ -104,11 +104,17 @@ def read(folder: Path) -> tuple[Manifest, dict[str, pa.Table]]:
         if not (folder / MANIFEST).is_file():
             inner = next(folder.glob(f"*/{MANIFEST}"), None)
             raise RecordingError(f"{folder}: has no {MANIFEST}" + (f"; did you mean {inner.parent}?" if inner else ""))
-        present = {path.name for path in folder.iterdir()}
+        present: dict[str, Path] = {}
+        for path in sorted(folder.iterdir()):
+            name, _, ending = path.name.strip().lower().rpartition(".")
+            if ending != "parquet":
+                continue
+            if name in FILES and present.setdefault(name, path) != path:
+                raise RecordingError(f"{folder}: has both {present[name].name} and {path.name}")
+            if f"{name}s" in FILES and not (folder / f"{name}s.parquet").exists():
+                raise RecordingError(f"{path}: should be called {name}s.parquet")
     manifest = _manifest(folder / MANIFEST)
-    return manifest, {
-        name: _table(folder / f"{name}.parquet", table) for name, table in FILES.items() if f"{name}.parquet" in present
-    }
+    return manifest, {name: _table(present[name], table) for name, table in FILES.items() if name in present}
 
 
 def read_places(folder: Path) -> dict[str, pa.Table]:
@@ -236,7 +242,14 @@ def _unpacked(path: Path, name: Table) -> dict[str, pa.ChunkedArray]:
         raise RecordingError(f"{path}: has {metadata.num_rows:,} rows, and the limit is {MAX_ROWS:,}")
     _check_size(path, sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)))
     known = [column for column in SCHEMAS[name].names if column in names]
-    repeated = [leaf.path for leaf in metadata.schema if leaf.path in known and leaf.path not in _IDS]
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    if nested := [leaf.path for leaf in metadata.schema if leaf.path.partition(".")[0] in known and "." in leaf.path]:
+        raise RecordingError(f"{path}: column {nested[0].partition('.')[0]} holds nested values")
+    _check_size(path, metadata.num_rows * sum(leaf.length or 0 for leaf in metadata.schema if leaf.path in known))
+    # Arrow cannot read the delta encodings as a dictionary.
+    delta = {chunk.path_in_schema for chunk in chunks if any("DELTA" in encoding for encoding in chunk.encodings)}
+    repeated = [column for column in known if column not in _IDS or column not in delta]
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=repeated, page_checksum_verification=True) as file:
         table = file.read(known, use_threads=False)
     _check_size(path, sum(_full_size(part) for column in table.columns for part in column.chunks))
@@ -270,6 +283,8 @@ def _converted(part: pa.Array, name: Table, column: str) -> pa.Array:
     text.validate(full=True)
     if (name, column) == ("spans", "kind"):
         text = pc.replace_substring(pc.utf8_lower(text), "span_kind_", "")
+    if column == "namespace":
+        text = pc.utf8_trim_whitespace(text)
     if column != "line" and pc.any(empty := pc.equal(pc.binary_length(text), 0)).as_py():
         text = pc.if_else(empty, None, text)
     return text

@@ -132,9 +132,7 @@ _VALUE = r"""[^\s"'\\,][^\s"'\\]*"""
 def _command_rules(flag: Flag) -> list[str]:
     before = rf"\b{flag.programs}(?:{_GAP}(?:[^|;\n]|\\\n)*?)?{_GAP}"
     options = [flag.attached, *([flag.separate + _GAP + flag.user] if flag.separate else [])]
-    quoted = [
-        rf"({before}(?:{flag.separate or flag.attached}) ?{q})[^{q},][^{q}]*({q})" for q in "'\""
-    ]
+    quoted = [rf"({before}(?:{flag.separate or flag.attached}) ?{q})[^{q},][^{q}]*({q})" for q in "'\""]
     return [*([] if flag.user else quoted), rf"""({before}(?:{"|".join(options)})["']?){_VALUE}()"""]
 
 

@@ -8,9 +8,10 @@ import base64
 import ssl
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -172,18 +173,20 @@ class Client:
         content: bytes | None = None,
     ) -> bytes:
         access = self._access()
-        with self._connection(access).stream(
+        client, timeout = self._connection(access), max(deadline - time.monotonic(), self._limits.timeout / 2)
+        request = client.build_request(
             method,
             self.url + path,
             content=content,
             params=params,
             headers={**access.headers, **headers},
             # A request that queued for a while still gets time to be answered.
-            timeout=max(deadline - time.monotonic(), self._limits.timeout / 2),
+            timeout=timeout,
             extensions={"sni_hostname": access.tls.server_name} if access.tls.server_name else None,
-        ) as response:
+        )
+        with closing(self._headers(client, request, timeout + self._limits.timeout / 2)) as response:
             body = bytearray()
-            for chunk in response.iter_bytes():
+            for chunk in _unpacked(response):
                 body += chunk
                 if len(body) > MAX_BYTES:
                     raise TooLarge(f"An answer from {self.name} passed {MAX_BYTES >> 20} MiB, and was left out.")
@@ -192,6 +195,27 @@ class Client:
         if not response.is_success:
             raise self._refusal(response.status_code, body[:4000].decode(errors="replace"), access)
         return bytes(body)
+
+    def _headers(self, client: httpx.Client, request: httpx.Request, seconds: float) -> httpx.Response:
+        """httpx times each read, so headers that trickle could take for ever. Closing the client ends them."""
+
+        def give_up() -> None:
+            with self._lock:
+                if self._connected and self._connected[1] is client:
+                    self._connected = None
+            client.close()
+
+        watchdog = threading.Timer(seconds, give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            return client.send(request, stream=True)
+        except (httpx.TransportError, RuntimeError) as error:
+            if client.is_closed:
+                raise httpx.ReadTimeout("trickling") from error
+            raise
+        finally:
+            watchdog.cancel()
 
     def _connection(self, access: Access) -> httpx.Client:
         tls = access.tls
@@ -209,17 +233,8 @@ class Client:
             ) from error
 
     def _connect(self, access: Access) -> httpx.Client:
-        tls, context = access.tls, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if tls.insecure_skip_verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif tls.ca_file:
-            context.load_verify_locations(tls.ca_file)
-        elif self.url.startswith("https"):
-            context = httpx.create_ssl_context()
-        if tls.cert_file:
-            context.load_cert_chain(tls.cert_file, tls.key_file, password="")
         return httpx.Client(
-            verify=context,
+            verify=tls_context(access.tls, self.url),
             proxy=access.proxy,
             # Compression would cost a sick back end more than the bytes do.
             headers={"User-Agent": "inquest", "Accept-Encoding": "identity"},
@@ -260,6 +275,36 @@ class Client:
         elif (status == 404 and not self._mend) or 300 <= status < 400:
             hint = self._check("url")
         return Refusal(f"{self.name} answered {status}: {reason or 'no reason given'}. {hint}".strip(), status, reason)
+
+
+def tls_context(tls: TlsConfig, url: str) -> ssl.SSLContext:
+    """A given CA is trusted as kubectl trusts it. From Python 3.13 the default context refuses older clusters' CAs."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if tls.insecure_skip_verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif tls.ca_file:
+        context.load_verify_locations(tls.ca_file)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    elif url.startswith("https"):
+        context = httpx.create_ssl_context()
+    if tls.cert_file:
+        context.load_cert_chain(tls.cert_file, tls.key_file, password="")
+    return context
+
+
+def _unpacked(response: httpx.Response) -> Iterator[bytes]:
+    """The body. Some proxies compress it unasked, and a small piece may then unpack to any size."""
+    if response.headers.get("Content-Encoding", "").lower() not in ("gzip", "deflate"):
+        yield from response.iter_raw()
+        return
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    for piece in response.iter_raw():
+        try:
+            yield unpacker.decompress(piece, MAX_BYTES + 1)
+        except zlib.error as error:
+            raise httpx.DecodingError(str(error)) from error
+        if unpacker.eof:
+            return
 
 
 def without_credentials(url: str) -> str:

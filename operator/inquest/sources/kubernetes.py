@@ -35,9 +35,9 @@ class Kubernetes:
         self._settings = settings
         self._configuration, self.default_namespace = configure(context)
         host, mend = self._configuration.host, "Check the kubeconfig or the ServiceAccount."
-        self.api = Client("Kubernetes", host, settings, self._access, mend)
+        self.api = Client("Kubernetes", host, settings, self.access, mend)
         # Logs come from the kubelets. One that hangs must not make the API server count as down.
-        self.kubelets = Client("Kubernetes", host, settings, self._access, mend)
+        self.kubelets = Client("Kubernetes", host, settings, self.access, mend)
 
     def list(self, kind: Kind, namespace: str, redactor: ObjectRedactor) -> Listing:
         namespace = namespace if kind.namespace is None else kind.namespace
@@ -84,20 +84,24 @@ class Kubernetes:
         self.api.close()
         self.kubelets.close()
 
-    def _access(self) -> Access:
-        config = self._configuration
-        try:
-            token = config.auth_settings().get("BearerToken", {}).get("value")
-        except Exception as error:  # A credential plugin may fail in any way.
-            raise SourceError(f"The credentials for Kubernetes cannot be renewed: {redact(str(error))}") from error
-        tls = TlsConfig(
-            ca_file=config.ssl_ca_cert,
-            cert_file=config.cert_file,
-            key_file=config.key_file,
-            server_name=config.tls_server_name,
-            insecure_skip_verify=not config.verify_ssl,
-        )
-        return Access({"Authorization": token.strip()} if token else {}, tls, config.proxy)
+    def access(self) -> Access:
+        return access(self._configuration)
+
+
+def access(config: Any) -> Access:
+    """The current credentials. Asking for the token renews one that has been rotated."""
+    try:
+        token = config.auth_settings().get("BearerToken", {}).get("value")
+    except Exception as error:  # A credential plugin may fail in any way.
+        raise SourceError(f"The credentials for Kubernetes cannot be renewed: {redact(str(error))}") from error
+    tls = TlsConfig(
+        ca_file=config.ssl_ca_cert,
+        cert_file=config.cert_file,
+        key_file=config.key_file,
+        server_name=config.tls_server_name,
+        insecure_skip_verify=not config.verify_ssl,
+    )
+    return Access({"Authorization": token.strip()} if token else {}, tls, config.proxy)
 
 
 class Gone(SourceError):
