@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from inquest.agent.inquiry import Inquiry
 from inquest.cli import COMMANDS, inquest
-from inquest.cli.show import show
+from inquest.cli.printing import show
 from inquest.evidence.recording import Recording
 from inquest.resource.investigation import Investigation
 
@@ -150,6 +150,8 @@ def test_the_folder_to_record_in_is_checked_before_the_run(monkeypatch):
 def quiet_cluster(monkeypatch):
     from inquest.sources.live import Backends
 
+    monkeypatch.setattr("inquest.cli.connecting.prepared", lambda settings, *_: settings)
+    monkeypatch.setattr("inquest.cli.connecting.check_service", lambda *_: None)
     monkeypatch.setattr(Backends, "source", lambda *_: Recording.open(QUIET))
     return "investigate", "-n", "shop", "--service", "frontend", "--started-at", "2026-05-26T06:50:07+05:30"
 
@@ -186,7 +188,7 @@ def test_kubectls_options_are_followed_before_or_after_the_command(cluster, name
     usual = config["contexts"][0]["context"]
     config["contexts"].append({"name": "other", "context": usual | {"namespace": namespace}})
     Path("kubeconfig").write_text(yaml.safe_dump(config))
-    for options, expected in ((["--context", "other"], namespace), (["--context=other", "-n", "demo"], "demo")):
+    for options, expected in ((["--context", "other"], namespace), (["--context=other", "-n", "default"], "default")):
         result = run(*options, "investigate", "--kubeconfig", "kubeconfig", "-ojson", env={"INQUEST_PROOF__WAIT": "0"})
         assert json.loads(result.stdout)["metadata"]["namespace"] == expected
         assert "s  " in result.stderr

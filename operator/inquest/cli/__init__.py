@@ -20,6 +20,7 @@ from inquest.cli.terminal import Exit, complain, explain
 COMMANDS = {
     "demo": "Investigate a bundled incident, with no cluster.",
     "investigate": "Investigate a namespace once, with nothing installed in it.",
+    "show": "Print an Investigation in the cluster, or follow it.",
     "replay": "Investigate recordings.",
     "report": "Write an investigation up as HTML or Markdown.",
     "doctor": "Check each source and permission.",

@@ -15,8 +15,8 @@ EXAMPLE = Path(__file__).parent.parent / "example"
 @options.verdict_output
 def command(output: str) -> None:
     """Investigate a bundled recording of a broken shop, with no cluster and no network."""
+    from inquest.cli.printing import exit_code, show
     from inquest.cli.running import replay
-    from inquest.cli.show import exit_code, show
     from inquest.settings import Settings
 
     investigation = replay(EXAMPLE, Settings())

@@ -1,4 +1,4 @@
-"""`inquest investigate`: one run against a cluster that has nothing of Inquest in it."""
+"""`inquest investigate`: one run, here or by the Inquest that is installed in the cluster."""
 
 import tempfile
 import time
@@ -23,6 +23,7 @@ REMIND = 15.0  # Seconds after which a step that says nothing new is shown again
 @options.namespace
 @options.question
 @click.option("--record", type=click.Path(path_type=Path), metavar="DIR", help="Save all that is read, as a recording.")
+@click.option("--in-cluster", is_flag=True, help="Ask the installed Inquest, which has its own settings.")
 @options.verdict_output
 @options.cluster
 @options.config
@@ -32,29 +33,48 @@ def command(
     symptom: str | None,
     started_at: datetime | None,
     record: Path | None,
+    in_cluster: bool,
     output: str,
     context: str | None,
     config: Path | None,
 ) -> None:
-    """Investigate a namespace once, with your own credentials. Nothing is written to the cluster.
+    """Investigate a namespace once, with your own credentials. Only --in-cluster writes to the cluster.
+
+    If no back end has an address, those in the cluster are found and reached through the API server.
 
     Exits with 0 if confirmed, 3 if inconclusive and 1 if failed.
     """
+    from inquest.cli import connecting
+    from inquest.cli.installed import Installed
+    from inquest.cli.printing import exit_code, show
     from inquest.cli.running import inquiry, resource
-    from inquest.cli.show import exit_code, show
     from inquest.evidence.folder import prepare
     from inquest.evidence.recording import Recorder
     from inquest.resource.base import moment
     from inquest.settings import load
+    from inquest.sources.kubernetes import Kubernetes
     from inquest.sources.live import Backends
 
     settings = load(config)
     spec = options.spec(service, symptom, started_at or moment(time.time()))
+    if in_cluster:
+        if record:
+            raise click.UsageError("--record cannot be used with --in-cluster")
+        with closing(Kubernetes(settings.kubernetes, context)) as kubernetes:
+            installed = Installed(kubernetes, namespace)
+            investigation = installed.create(spec)
+            note(f"Created the Investigation {investigation.metadata['name']}. It goes on if you stop this command.")
+            investigation = installed.follow(investigation)
+        show(investigation, output)
+        raise SystemExit(exit_code(investigation))
     if record:
         prepare(record)
+    settings = connecting.prepared(settings, context, namespace)
     with closing(Backends(settings, context=context)) as backends:
         namespace = namespace or backends.default_namespace
         source = backends.source(namespace, started_at.timestamp() if started_at else None)
+        if service and spec.started_at:
+            connecting.check_service(source, service, spec.started_at)
         recorder = Recorder(source)
         run = inquiry(spec, recorder if record else source, settings, on_step=_Progress())
         try:

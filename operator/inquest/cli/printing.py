@@ -17,11 +17,11 @@ WIDEST = 110  # Longer lines of prose are hard to read, however wide the termina
 LABEL = 12  # The width of the column of labels.
 
 _COLOURS = {Phase.CONFIRMED: "green", Phase.FAILED: "red"}
-_EXITS = {Phase.CONFIRMED: Exit.OK, Phase.INCONCLUSIVE: Exit.INCONCLUSIVE}
+_EXITS = {Phase.CONFIRMED: Exit.OK, Phase.FAILED: Exit.FAILED}
 
 
 def exit_code(investigation: Investigation) -> Exit:
-    return _EXITS.get(investigation.status.phase or Phase.FAILED, Exit.FAILED)
+    return _EXITS.get(investigation.status.phase or Phase.PENDING, Exit.INCONCLUSIVE)
 
 
 def show(investigation: Investigation, output: str) -> None:

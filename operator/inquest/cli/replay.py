@@ -19,8 +19,8 @@ def command(folders: tuple[Path, ...], output: str, config: Path | None) -> None
     One recording exits with 0 if confirmed, 3 if inconclusive and 1 if failed. Several exit with 0 unless one failed.
     """
     gc.set_threshold(50_000)  # A run makes many small objects and few cycles; by default a tenth of its time is lost.
+    from inquest.cli.printing import exit_code, show
     from inquest.cli.running import replay
-    from inquest.cli.show import exit_code, show
     from inquest.settings import load
 
     settings = load(config)

@@ -44,7 +44,8 @@ def name(investigation: "Investigation") -> str:
 
 
 def verdict(status: "Diagnosis") -> str:
-    return f"{status.phase}" if status.causes or not status.reason else f"{status.phase} ({status.reason})"
+    phase = status.phase or "Pending"
+    return f"{phase}" if status.causes or not status.reason else f"{phase} ({status.reason})"
 
 
 def cost(use: "ModelUse") -> str:
