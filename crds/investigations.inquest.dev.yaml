@@ -577,6 +577,10 @@ spec:
                           description: The first alert's summary, redacted.
                           maxLength: 1024
                           type: string
+                        expression:
+                          maxLength: 4096
+                          type: string
+                          description: The rule's PromQL. Absent if the first alert did not carry it.
                         firing:
                           description: The fingerprints of the alerts that are firing, separated by spaces.
                           maxLength: 68000
@@ -611,6 +615,21 @@ spec:
                           description: 'Asked: the run is about them. Waiting: they get a follow-up unless the verdict explains
                             them. Explained: a confirmed cause reaches their service. Investigated: a run was about them.
                             Absent if none was seen firing.'
+                        subject:
+                          description: The object that the first alert is about. Absent if its labels name none.
+                          properties:
+                            kind:
+                              description: Its kind, such as PersistentVolumeClaim, Job, Pod or Node.
+                              maxLength: 63
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
                         until:
                           description: When one of them last started or ended.
                           format: date-time

@@ -58,13 +58,16 @@ def investigation_of(name: str, triggers: Triggers, service: str | None, started
         f"{rule.alert}{rule.concerns and f' on {rule.concerns}'}{rule.description and f': {rule.description}'}"
         for rule in asked[:3]
     ]
+    spec = Spec(service=service, symptom="; ".join(symptoms), started_at=started_at)
+    if len({rule.concerns for rule in asked}) == 1 and asked[0].alert != OTHERS:
+        spec.alert, spec.subject, spec.expression = asked[0].alert, asked[0].subject, asked[0].expression
     return Investigation(
         metadata={
             "name": name,
             "labels": asked[0].labels | {ORIGIN: "alert"},
             "annotations": {FIRST_ALERTS: triggers.model_dump_json(by_alias=True, exclude_defaults=True)},
         },
-        spec=Spec(service=service, symptom="; ".join(symptoms), started_at=started_at),
+        spec=spec,
     )
 
 
@@ -99,16 +102,20 @@ class Ledger:
 
     def add(self, alert: Alert) -> None:
         labels = self._labels(alert)
-        rule = self._rule(alert) or self._new_rule(
-            AlertRule(
-                alert=alert.rule,
-                concerns=alert.target.about,
-                description=alert.description,
-                is_service=bool(alert.target.service and alert.target.namespace),
-                since=alert.start,
-                until=alert.start,
+        if not (rule := self._rule(alert)):
+            question = alert.question
+            rule = self._new_rule(
+                AlertRule(
+                    alert=alert.rule,
+                    concerns=alert.target.about,
+                    description=alert.description,
+                    expression=question["expression"],
+                    is_service=bool(alert.target.service and alert.target.namespace),
+                    since=alert.start,
+                    subject=question["subject"],
+                    until=alert.start,
+                )
             )
-        )
         listed = self._listed.get(alert.key)
         if alert.firing and not (listed and listed[1] and alert.starts_at is None):
             worse = not rule.labels or severity(labels) > severity(rule.labels)

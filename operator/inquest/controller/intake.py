@@ -122,7 +122,9 @@ class Intake:
             if not stored.finished and (spec := Spec.model_validate(stored.body.get("spec", {}))).started_at:
                 subjects = {rule.concerns for rule in before.alerts if rule.state == "Asked"} | {spec.service or ""}
                 created = datetime.fromisoformat(stored.metadata["creationTimestamp"])
-                ledger.ask(subjects if spec.service else None, min(spec.started_at + SAME_ONSET, created))
+                ledger.ask(
+                    subjects if spec.service or spec.subject else None, min(spec.started_at + SAME_ONSET, created)
+                )
             stale = time.time() - before.last_firing.timestamp() > self._refresh
             after = ledger.written(moment(time.time()) if stale and any(a.firing for a in alerts) else None, withheld)
             return stored.status if after == before else stored.status | {"triggers": after.wire()}

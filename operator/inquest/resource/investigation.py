@@ -10,7 +10,7 @@ from pydantic import Field
 
 from inquest.resource.base import Line, Model, Name, Time
 from inquest.resource.diagnosis import Diagnosis
-from inquest.resource.spec import Spec
+from inquest.resource.spec import Spec, Subject
 
 GROUP, VERSION, PLURAL, KIND = "inquest.dev", "v1alpha1", "investigations", "Investigation"
 
@@ -50,6 +50,8 @@ class AlertRule(Model):
     """The service or node. Absent if the alerts name none."""
     description: Line = ""
     """The first alert's summary, redacted."""
+    expression: str | None = Field(None, max_length=4096)
+    """The rule's PromQL. Absent if the first alert did not carry it."""
     firing: str = Field("", max_length=17 * MAX_FINGERPRINTS)
     """The fingerprints of the alerts that are firing, separated by spaces."""
     is_service: bool = False
@@ -65,6 +67,8 @@ class AlertRule(Model):
     state: Literal["Asked", "Waiting", "Explained", "Investigated"] | None = None
     """Asked: the run is about them. Waiting: they get a follow-up unless the verdict explains them. Explained: a
     confirmed cause reaches their service. Investigated: a run was about them. Absent if none was seen firing."""
+    subject: Subject | None = None
+    """The object that the first alert is about. Absent if its labels name none."""
     until: Time
     """When one of them last started or ended."""
 
