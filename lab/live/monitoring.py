@@ -71,6 +71,8 @@ class Setup:
     arguments: Mapping[str, Sequence[str]]
     files: Mapping[str, str] = field(default_factory=dict)
     """Further files under /config."""
+    cpu: str = "10m"
+    """Each server's request, which is its weight among the shops' pods when the node is busy."""
     settings: Object | None = field(default_factory=dict)
     """Inquest's, besides the URLs. With None it is not installed."""
 
@@ -137,7 +139,7 @@ def install(api: Api, program: Program, loki: str | None, setup: Setup = SHOP) -
             "args": setup.arguments[name],
             "env": [{"name": key, "value": value} for key, value in (FRUGAL_GO | _JAEGER).items()],
             "readinessProbe": {"tcpSocket": {"port": ports[0]}, "periodSeconds": 2},
-            "resources": {"requests": {"cpu": "10m"}},
+            "resources": {"requests": {"cpu": setup.cpu}},
             "volumeMounts": [*container.get("volumeMounts", []), {"name": "config", "mountPath": "/config"}],
         }
         volumes = [*volumes, {"name": "config", "configMap": {"name": "config"}}]

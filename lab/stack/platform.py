@@ -59,6 +59,7 @@ def running(settings: Object | None, *, traces: bool, shops: int) -> Iterator[tu
         ports=ports | ({"jaeger": (16686, 4318, 8889)} if traces else {}),
         arguments=monitoring.ARGUMENTS | {"jaeger": ["--config=/config/jaeger.json"]},
         files={"jaeger.json": json.dumps(jaeger)},
+        cpu="150m",
         settings=settings,
     )
     with platforms.on_node(setup, "jaeger") as (api, environment):

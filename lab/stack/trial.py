@@ -131,7 +131,9 @@ class Trials:
         patient = {f"INQUEST_{source}__TIMEOUT": "60s" for source in ("PROMETHEUS", "JAEGER", "KUBERNETES")}
         output(sys.executable, "-m", "lab.stack.record", *arguments, env=environment | patient)
         shutil.rmtree(folder, ignore_errors=True)
-        return unfinished.rename(folder)
+        unfinished.rename(folder)
+        self._note(label | {"missing": []})  # It can be replayed from now on, whatever becomes of the live run.
+        return folder
 
     def _record_run(self, label: Object, environment: dict[str, str]) -> Object:
         """What `inquest investigate` says while it records, and what the replay of that recording says."""

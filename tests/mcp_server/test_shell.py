@@ -10,9 +10,9 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from inquest.thresholds import MAX_TESTS
 
 from inquest.mcp.account import Notebook, fingerprint
+from inquest.thresholds import MAX_TESTS
 
 GUILTY = ("payment", "Errors", "--rises", "errors")
 INNOCENT = ("checkout", "Errors", "--rises", "metric=error_ratio")
