@@ -69,7 +69,7 @@ def hostile(quiet):
 
 def test_the_exhibits_show_the_silence_the_complaint_and_the_chronic_errors(quiet):
     _, exhibits = quiet
-    [requests] = [chart for chart in exhibits.charts if chart.key == ("metric", "inventory", "requests")]
+    [requests] = [chart for chart in exhibits.charts if chart.key[:3] == ("metric", "inventory", "requests")]
     before, fresh = requests.value[requests.time < exhibits.onset], requests.value[requests.time > exhibits.cut]
     assert requests.band.low < before.min() <= before.max() < requests.band.high
     assert len(fresh) > 3

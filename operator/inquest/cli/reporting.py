@@ -92,7 +92,7 @@ def _replayed(folder: Path, settings: Settings) -> tuple[Investigation, Exhibits
     inquiry = replaying(recording, settings)
     diagnosis = inquiry.finish()
     investigation = resource(name_of(folder), recording.namespace, recording.manifest.spec, diagnosis)
-    return investigation, gather(inquiry.case, diagnosis)
+    return investigation, gather(inquiry.state, diagnosis)
 
 
 def _measured(investigation: Investigation, source: Source, settings: Settings) -> Exhibits:
@@ -101,9 +101,8 @@ def _measured(investigation: Investigation, source: Source, settings: Settings) 
         return Exhibits()
     if not spec.started_at and (created := investigation.metadata.get("creationTimestamp")):
         spec = spec.model_copy(update={"started_at": datetime.fromisoformat(str(created))})
-    inquiry = Inquiry(spec, source, settings, resume=Diagnosis(work=Work(cut=status.work.cut)))
-    inquiry.brief()
-    return gather(inquiry.case, status)
+    work = Work(cut=status.work.cut, onset=status.work.onset, presumed_onset=status.work.presumed_onset)
+    return gather(Inquiry(spec, source, settings, resume=Diagnosis(work=work)).look(), status)
 
 
 def _from_file(name: str) -> Any:

@@ -1,21 +1,30 @@
-"""A series with its forecast band. Coordinates are in per cent, so a chart fits any width and text keeps its size."""
+"""A series with its usual range. Coordinates are in per cent, so a chart fits any width and text keeps its size."""
 
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from inquest.analysis import phrases, thresholds
-from inquest.analysis.forecast import Band
 from inquest.evidence.tables import Window
+from inquest.signals import wording
+from inquest.signals.meaning import meaning_of
 from inquest.signals.series import Floats, Key
 
 FEW = 20  # Samples that a chart has room to mark one by one.
 _BARS = "▁▂▃▄▅▆▇█"
 _TICKS = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
+
+
+class Band(NamedTuple):
+    """A value between `low` and `high` is no change that matters."""
+
+    low: float
+    usual: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -34,13 +43,13 @@ class Chart:
         return f"{self.amount(self.band.usual)} → {self.amount(self.observed)}"
 
     def amount(self, value: float) -> str:
-        return phrases.amount(self.key, value)
+        return wording.amount(self.key, value)
 
     @cached_property
     def scale(self) -> tuple[float, float]:
         """From zero, so that a change looks as large as it is, to a round number."""
         top = float(max(self.value.max(), min(self.band.high, 2 * self.band.usual))) or 1.0
-        unit = thresholds.MIB if self.key.detail == "memory" else 1
+        unit = wording.MIB if meaning_of(self.key).unit == "bytes" else 1
         power = unit * 10 ** math.floor(math.log10(abs(top) / unit))
         top = next(step * power for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * power >= top * 0.9999)
         return min(float(self.value.min()), 0.0), top
