@@ -168,7 +168,7 @@ def _take_priority(name: str) -> None:
     """The lab outweighs the rest of the machine, and within it the pods outweigh the lab's own processes."""
     for hierarchy in _hierarchies():
         (hierarchy / name).mkdir(exist_ok=True)
-    for setting, highest, low in (("cpu/{}/cpu.shares", 262_144, 256), ("{}/cpu.weight", 10_000, 10)):
+    for setting, highest, low in (("cpu/{}/cpu.shares", 262_144, 1024), ("{}/cpu.weight", 10_000, 40)):
         if (weight := _CGROUPS / setting.format(name)).exists():
             weight.write_text(str(highest))
             (own := weight.parent / "control").mkdir()
