@@ -1,7 +1,7 @@
 import pytest
 
 from inquest.faults import Fault
-from tests.kube.world import NOW, World
+from tests.kube.world import NOW, World, ago
 
 
 def changes(world):
@@ -84,3 +84,49 @@ def test_what_git_manages_is_reverted_in_git(marks):
     for found in (w.cluster().changes()[0], w.findings()[0]):
         assert found.next_steps[0].startswith("Revert the rollout in Git")
         assert "rollout undo" not in str(found.next_steps)
+
+
+def test_a_change_says_what_made_it():
+    w = World()
+    w.roll(image="registry.test/cart:2")
+    w["Deployment", "cart"]["metadata"]["managedFields"] = [
+        {"manager": "helm", "time": ago(301), "fieldsV1": {"f:spec": {"f:template": {}}}},
+        {"manager": "labeller", "time": ago(300), "fieldsV1": {"f:spec": {}}},
+    ]
+    (change,) = w.cluster().changes()
+    assert (change.kind, change.by) == ("rollout", "helm")
+    assert change.difference == ("image registry.test/cart:1 became registry.test/cart:2",)
+    assert [w.cluster().revision(pod) for pod in ("cart-r2-x", "cart-r1-gone", "other")] == ["2", "1", None]
+
+
+@pytest.mark.parametrize(("source", "told"), [("configMapRef", "ConfigMap rules was edited"), ("secretRef", "Secret")])
+def test_a_restart_is_told_as_what_the_pods_read_anew(source, told):
+    w = World()
+    for holder in (w["Deployment", "cart"], w["ReplicaSet", "cart-r1"]):
+        holder["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{source: {"name": "rules"}}]
+    w.add("ConfigMap", "rules")
+    w.edit("ConfigMap", "rules", age=900)
+    w["Deployment", "cart"]["spec"]["template"]["metadata"]["annotations"] = {"kubectl.kubernetes.io/restartedAt": "x"}
+    w.roll()
+    (change,) = w.cluster().changes()
+    assert (change.kind, change.time) == ("config", NOW - 300) and told in change.statement
+    assert "rules" in change.next_steps[0] and "rollout undo" not in str(change.next_steps)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        {"command": ["sh", "-c", "psql -U shop -h db -c 'vacuum full'"]},
+        {"env": [{"name": "DSN", "value": "user=shop host=db dbname=shop"}]},
+        {"env": [{"name": "PGHOST", "value": "db"}]},
+        {"args": ["--url=jdbc:postgresql://db.shop.svc.cluster.local/shop"]},
+    ],
+)
+def test_a_job_that_starts_is_a_change_and_a_caller(container):
+    w = World()
+    template = {"spec": {"containers": [container]}}
+    w.add("Job", "backfill", age=40, spec={"template": template}, status={"startTime": ago(40), "active": 1})
+    (change,) = w.cluster().changes()
+    assert (change.kind, change.time, change.services) == ("job", NOW - 40, {"backfill"})
+    assert "patch job backfill" in change.next_steps[0]
+    assert ("backfill", "db") in w.cluster().edges() and w.cluster().workload("backfill") == "job/backfill"

@@ -71,3 +71,30 @@ def test_complaints_need_no_snapshot():
         w.log("web", f"12:00:{n:02} request {n}: Connection refused (cart.shop:8080)", times=1)
     (complaint,) = Cluster(Evidence(), "shop").complaints(w.telemetry())
     assert (complaint.target, complaint.count) == ("cart", 50)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "upload failed for ad banner: request timed out",
+        "session lookup failed: connection refused",
+        "price lookup failed on replica: i/o timeout",
+        "failed to resolve dependency: timed out",
+        "service unavailable, no slots available for booking",
+        "timed out after retries:10 in step:12",
+        "Connection refused (Background on this error at: https://sqlalche.me/e/20/e3q8)",
+    ],
+)
+def test_no_word_of_a_message_becomes_a_host(line):
+    w = World()
+    w.app("ad")
+    w.log("web", line)
+    assert w.cluster().complaints(w.telemetry()) == []
+
+
+@pytest.mark.parametrize(("ending", "answered"), [("no such host", True), ("i/o timeout", False)])
+def test_a_wrong_name_is_told_from_dns_that_does_not_answer(ending, answered):
+    w = World()
+    for host in ("rates.example.net", "feed.example.org"):
+        w.log("web", f"dial tcp: lookup {host} on 10.96.0.10:53: {ending}")
+    assert [complaint.no_such_host for complaint in w.cluster().complaints(w.telemetry())] == [answered] * 2
