@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from inquest.agent.inquiry import Inquiry
 from inquest.controller.alerts import Alert
 from inquest.evidence.recording import Recording
-from inquest.evidence.tables import Window
-from inquest.kube import Cluster
+from inquest.settings import Settings
 from lab.cases.case import load
 
 CASES = load()
@@ -26,22 +26,13 @@ def recorded(name, minutes):
     return recording, spec
 
 
-def status(recording, spec):
-    """What both snapshots show about the subject and what it calls."""
-    first, second = (Cluster(recording.state(after), recording.namespace) for after in (None, 0))
-    telemetry = recording.read(Window(0, first.taken))
-    found, again = first.findings(telemetry, spec), second.findings(recording.read(Window(0, second.taken)), spec)
-    subject = first.subject(spec)
-    needed = {subject, *(callee for caller, callee in first.edges() if caller == subject)}
-    lasting = {(f.name, f.fault) for f in again if f.weight >= 0.5 and not f.settling}
-    causes = [f for f in found if f.weight >= 0.5 and f.victims & needed and (f.name, f.fault) in lasting]
-    return {
-        "causes": [{"name": f.name, "fault": f.fault, "told": [f.statement, f.evidence, f.next_steps]} for f in causes],
-        "gaps": [gap.message for gap in first.gaps(telemetry, spec)],
-    }
+@pytest.mark.parametrize("snapshot", sorted(path.name for path in SNAPSHOTS.iterdir()))
+def test_the_answer_is_right(snapshot):
+    name, minutes = snapshot.split(".")
+    recording, spec = recorded(name, minutes)
+    status = Inquiry(spec, recording, Settings()).finish().wire()
+    assert CASES[name].misses(status) == [], status["summary"]
 
 
-@pytest.mark.parametrize("minutes", [2, 20])
-@pytest.mark.parametrize("name", CASES)
-def test_the_findings_hold_the_answer(name, minutes):
-    assert CASES[name].misses(status(*recorded(name, minutes))) == []
+def test_every_case_has_a_snapshot():
+    assert {path.stem for path in SNAPSHOTS.iterdir()} == set(CASES)

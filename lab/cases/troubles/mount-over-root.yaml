@@ -4,7 +4,7 @@ symptom: the exporter shows a container error
 service: exporter
 culprit: exporter
 faults: [ContainerCannotStart]
-mentions: [mount]
+mentions: [read-only file system]
 objects:
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {domains.yml: 'domains: []'}}
 - name: exporter

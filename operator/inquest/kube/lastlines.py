@@ -15,6 +15,8 @@ _SHUTDOWN = re.compile(
     r"|^exit status \d|command failed with exit code|^traceback \(most|rerun .{0,40}debug|re-run your application"
     r"|during handling of the above|was the direct cause|error response from daemon|^\s*throw |^\s*raise "
 )
+_BARE = re.compile(r"(?i)(?:[\W\d]|(?<=\d)[TZ]|error|fatal|abort(?:ing|ed)|exiting|failed)*")
+"""A line that says that something went wrong, and not what."""
 _EXCEPTION = r"(?<![\w.$])(?:[\w$]+[.\\:]{1,2})*(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?(?:: | \(|$)"
 # The best kind of line first. Of the lines of one kind, the last is taken.
 _RANKS = (
@@ -39,7 +41,7 @@ def readable(records: Iterable[str]) -> list[str]:
 
 def root_error(lines: list[str]) -> str:
     """The line that tells most about a failure, or "" if none tells of one."""
-    candidates = [index for index, line in enumerate(lines) if not _SHUTDOWN.search(line)]
+    candidates = [index for index, line in enumerate(lines) if not _SHUTDOWN.search(line) and not _BARE.fullmatch(line)]
     for rank in _RANKS:
         if found := [index for index in candidates if rank.search(lines[index])]:
             return _with_context(lines, found)

@@ -18,6 +18,7 @@ NOISE = 0.1
 """Below this an oddity is not worth a reader's time, even as a suspect."""
 HEARD = 0.02
 """What callers' complaints add, to order outages that are otherwise equal."""
+_FOLLOWS = "; that may follow from this: "
 _SYMPTOMS = frozenset(
     {
         Fault.CRASH_LOOP,
@@ -46,6 +47,10 @@ def rank(survey: Survey, findings: Iterable[Finding]) -> list[Finding]:
         for victim in finding.victims if finding.weight > DOUBTFUL else ():
             harming[victim].append(finding)
     ranked = [_demote(survey, finding, harming) for finding in merged if finding.weight >= NOISE]
+    # A cause keeps from working whatever fails because of it.
+    for index, cause in enumerate(ranked):
+        followers = {f.name for f in ranked if f.statement.endswith(f"{_FOLLOWS}{cause.statement}")}
+        ranked[index] = replace(cause, victims=cause.victims | followers)
     return sorted(ranked, key=lambda f: (-f.weight, -len(f.victims), -(f.since or 0), f.name, f.fault))
 
 
@@ -91,7 +96,7 @@ def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]])
             )
             first = (finding.since or 0, finding.name) < (cause.since or 0, cause.name)
             if cause is not finding and _follows(survey, finding, cause, name) and not (mutual and first):
-                statement = f"{finding.statement}; that may follow from this: {cause.statement}"
+                statement = f"{finding.statement}{_FOLLOWS}{cause.statement}"
                 return replace(finding, weight=min(finding.weight, DOUBTFUL - 0.1), statement=statement)
     return finding
 

@@ -75,6 +75,7 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
     routes.ingress_classes,
     routes.gateway_routes,
     routes.load_balancers,
+    routes.manual_endpoints,
     databases.refusals,
     storage.cannot_write,
     workloads.scaled_to_zero,

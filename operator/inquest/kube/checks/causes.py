@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from inquest.faults import Fault
-from inquest.kube.addresses import is_ip
+from inquest.kube.addresses import LOCAL, is_ip
 from inquest.kube.checks import databases, permissions
 from inquest.kube.complaints import NO_SUCH_HOST, client_error, failed_host
 from inquest.kube.findings import ClientError
@@ -73,7 +73,7 @@ def explain(survey: Survey, pod: Pod, container: str, lines: list[str], error: s
     for line in filter(None, [error, *reversed(lines)]):
         if cause := _service_link(survey, pod, line) or _refused(survey, line) or _sign(survey, pod, container, line):
             return cause
-    return _failed_call(survey, pod, error)
+    return _own_peers(survey, pod, error) or _failed_call(survey, pod, error)
 
 
 def _service_link(survey: Survey, pod: Pod, line: str) -> Cause | None:
@@ -108,9 +108,25 @@ def _sign(survey: Survey, pod: Pod, container: str, line: str) -> Cause | None:
     return None
 
 
+def _own_peers(survey: Survey, pod: Pod, line: str) -> Cause | None:
+    """A pod that is ready only once it has found its peers cannot find them while DNS lists only ready pods."""
+    for name, service in survey.all("Service").items() if client_error(line) is ClientError.LOOKUP else ():
+        hides = dig(service, "spec", "clusterIP") == "None" and not dig(service, "spec", "publishNotReadyAddresses")
+        if hides and pod in survey.snapshot.selected(name) and re.search(rf"(?<![\w-]){re.escape(name)}\b", line):
+            step = patch(survey.snapshot, service, "Publish them", {"spec": {"publishNotReadyAddresses": True}})
+            why = f"its peers have no DNS names until they are ready, as Service {name} lacks publishNotReadyAddresses"
+            return Cause(Fault.CRASH_LOOP, why, line, (step,))
+    return None
+
+
 def _failed_call(survey: Survey, pod: Pod, line: str) -> Cause | None:
     service, error = pod.workload.service, client_error(line)
     host = error and failed_host(line, service, survey.directory, survey.callees.get(service, ()))
+    if not host and NO_SUCH_HOST.search(line):
+        # Some clients do not say which name they looked up. It can only be one that no Service here has.
+        hosts = {a.host for a in survey.addresses.get(service, ()) if not survey.directory.service_object(a.host)}
+        hosts = {name for name in hosts - LOCAL if not is_ip(name)}
+        host = hosts.pop() if len(hosts) == 1 else None
     if not host or is_ip(host) or survey.directory.service_object(host):
         return None
     if NO_SUCH_HOST.search(line):

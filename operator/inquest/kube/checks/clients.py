@@ -13,7 +13,7 @@ from inquest.kube.findings import Change, ClientError, Complaint, Finding
 from inquest.kube.objects import created, each, listed
 from inquest.kube.revisions import differences, revisions, template_of
 from inquest.kube.snapshot import Workload
-from inquest.kube.steps import fix
+from inquest.kube.steps import edit
 from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey, cite
 from inquest.resource.hypothesis import Kind
 
@@ -124,7 +124,7 @@ def _finding(
     rollout: Change | None,
 ) -> Finding:
     since = rollout.time if rollout else created(workload.obj)
-    step = fix(workload.obj, "Correct it", survey.kubectl("edit", workload.ref))
+    step = edit(survey.snapshot, workload, "Correct it")
     return Finding(
         Kind.SERVICE,
         workload.service,

@@ -137,6 +137,7 @@ def _failure(survey: Survey, workload: Workload, job: Json, *, recovered: bool) 
             steps = [*(cause.steps if cause else ()), *steps]
     elif said := [dig(pod.obj, "status", "message") for pod in _pods(workload, job) if pod.phase == "Failed"]:
         statement += f"; {quote(said[-1] or 'its pod says nothing')}"
+        steps = [edit(survey.snapshot, workload, "Correct what the message names")]
     if recovered:
         statement += "; later runs succeeded"
         steps = [f"Delete the failed Job, which ends its alert: {survey.kubectl('delete', 'job', name)}"]

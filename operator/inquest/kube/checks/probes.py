@@ -10,7 +10,7 @@ from inquest.kube.checks.crashes import Exit, exits, last_lines
 from inquest.kube.lastlines import repeated, root_error
 from inquest.kube.objects import Json, dig, each, listed, part, quantity, quote, when
 from inquest.kube.pods import unready_since
-from inquest.kube.revisions import limit_before
+from inquest.kube.revisions import limit_before, revisions
 from inquest.kube.snapshot import Pod, containers
 from inquest.kube.steps import edit
 from inquest.kube.survey import DOUBTFUL, LASTING, RECENT, Survey, Trouble
@@ -44,6 +44,10 @@ def killed_by_probe(survey: Survey, pod: Pod) -> Trouble | None:
             return replace(misplaced, since=end.since(survey))
         elif _NO_LISTENER.search(message) and (kind == "startup" or end.ran <= 2 * _allowance(probe) + grace + 10):
             fault, why = Fault.LIVENESS_PROBE_TOO_EARLY, f"gives it only {_allowance(probe):.0f} s to start listening"
+            if len(revisions(pod.workload)) < 2:  # Nothing shows that it would ever listen there.
+                why += (
+                    f" on {probe_port(container, probe)}; connections are refused, so it is slow or uses another port"
+                )
         else:
             fault, why = Fault.LIVENESS_PROBE_FAILING, f"fails: {_detail(message)}" if message else "fails"
             why += _timeout(probe, message)
@@ -184,7 +188,9 @@ def _wrong_port(pod: Pod, container: Json, kind: str, message: str) -> str | Non
     served |= {probe_port(container, probe) for probe in _others(container, kind)} - {None}
     configured = re.search(rf"\b{re.escape(str(port))}\b", str([container.get(f) for f in ("env", "command", "args")]))
     relayed = container is not pod.container(container.get("name"))  # A sidecar answers in any case.
-    answered = message and not relayed and not _NO_LISTENER.search(message) and not isinstance(port, str)
+    answered = message and not relayed and not _NO_LISTENER.search(message)
+    if isinstance(port, str):
+        return f"asks the port named {port}, and the container has no port of that name"
     if port is None or not served or port in served or configured or answered:
         return None
     return f"asks port {port}, and the container serves {listed(served)}"

@@ -1,4 +1,4 @@
-"""Ways in from outside that no controller serves: ingress classes, Gateway API routes and load balancers."""
+"""Routes that lead nowhere: ingress classes, Gateway API routes, load balancers and hand-made endpoints."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -61,6 +61,27 @@ def load_balancers(survey: Survey) -> Iterator[Finding]:
             step = "Check the cluster's load balancer controller, and its pool or quota of addresses."
             found = _unserved(survey, service, [name], why, step, certain=False)
             yield from (finding for finding in found if warnings or survey.question.about(finding.name))
+
+
+def manual_endpoints(survey: Survey) -> Iterator[Finding]:
+    """A Service without a selector is usual. It is at fault only if it is needed and leads nowhere."""
+    for name, service in survey.all("Service").items() if survey.snapshot.complete("EndpointSlice") else ():
+        spec, slices = part(service, "spec"), survey.snapshot.slices.get(name, [])
+        if spec.get("selector") or spec.get("type") == "ExternalName" or spec.get("clusterIP") == "None":
+            continue
+        wanted = {port.get("name") or "" for port in each(spec, "ports")}
+        offered = {port.get("name") or "" for piece in slices for port in each(piece, "ports")}
+        if offered and wanted and wanted.isdisjoint(offered) and name in survey.needed:
+            why = f"names its port {listed(map(repr, wanted))}, and its EndpointSlice has {listed(map(repr, offered))}"
+        elif survey.missed(name) and not any(piece.get("endpoints") for piece in slices):
+            why = "has no selector, and no EndpointSlice gives it an address"
+        else:
+            continue
+        label = f"kubernetes.io/service-name={name}"
+        step = f"Give it an EndpointSlice with the label {label} and the same port names as the Service."
+        query, since = survey.kubectl("get", "endpointslices", "-l", label), edited(service) or created(service)
+        found = finding_about(name, Fault.WRONG_ROUTE, f"Service {name} {why}", query, LIKELY, since, [step])
+        yield replace(found, victims=found.victims | survey.callers.get(name, set()))
 
 
 def _wrong_backend(survey: Survey, refs: list[Json]) -> str | None:

@@ -29,6 +29,7 @@ from inquest.resource.hypothesis import Kind
 
 AUTOSCALER_GRACE = 300.0
 """A cluster autoscaler that has asked for a node usually has it within five minutes."""
+_VOLUME_ZONE = re.compile("PersistentVolume's node affinity|volume node affinity")
 _CORDON = "node.kubernetes.io/unschedulable"
 # Filters that run after cordons, taints and node affinity, so nodes that fail them passed those.
 _LATE = {
@@ -48,7 +49,7 @@ def verdict(survey: Survey, pod: Pod) -> str | None:
     """The scheduler's last word on the pod, or None if it has said nothing."""
     scheduled = condition(pod.obj, "PodScheduled")
     said = scheduled.get("message") or next((e.message for e in survey.warnings(pod, "FailedScheduling")), None)
-    return said.partition(" preemption:")[0] if said else "" if scheduled else None
+    return re.split(" preemption:| no new claims to deallocate", said)[0] if said else "" if scheduled else None
 
 
 def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
@@ -61,8 +62,14 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
         if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
     steps: tuple[str, ...] = (edit(survey.snapshot, pod.workload, "Add a node that fits, or ask for less"),)
-    if fault := _commonest(message, _LATE):
+    if (fault := _commonest(message, _LATE)) and not (fault is Fault.UNSCHEDULABLE and _VOLUME_ZONE.search(message)):
         why = _no_room(pod, fault, wanted, message)
+    elif pinned := _pinned_volume(survey, pod, message):
+        fault, why, steps = (
+            Fault.UNSCHEDULABLE,
+            pinned,
+            ("Add a node where the volume is, or restore its data to a new one.",),
+        )
     elif nodes and (found := _no_node(survey, pod, nodes)):
         fault, why, steps = found
     else:
@@ -85,6 +92,20 @@ def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
     shared = (Kind.NODE, usable[0]) if len(usable) == 1 and fault in _EARLY.values() else None
     evidence = (quote(message),) if message else ()
     return Trouble(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
+
+
+def _pinned_volume(survey: Survey, pod: Pod, message: str) -> str | None:
+    if not _VOLUME_ZONE.search(message):
+        return None
+    for claim in (dig(volume, "persistentVolumeClaim", "claimName") for volume in each(pod.spec, "volumes")):
+        name = dig(survey.all("PersistentVolumeClaim").get(claim), "spec", "volumeName")
+        if terms := each(
+            survey.all("PersistentVolume").get(name), "spec", "nodeAffinity", "required", "nodeSelectorTerms"
+        ):
+            return (
+                f"its volume {name} can be used only on nodes with {' or '.join(map(spell, terms))}, and none is free"
+            )
+    return quote(message).rstrip(".")
 
 
 def _preemption(survey: Survey, pod: Pod) -> str | None:

@@ -120,7 +120,7 @@ def selects_too_much(survey: Survey) -> Iterator[Finding]:
         since = latest([_edit(service), created(service), earliest(pod.born for w in others for pod in w.pods)])
         evidence = [f"Its selector is {spell({'matchLabels': part(service, 'spec', 'selector')})}"]
         found = _finding(survey, name, Fault.SELECTOR_TOO_WIDE, statement, weight, evidence, [step])
-        yield replace(found, since=since, outage=False, never_worked=False)
+        yield replace(found, since=since, outage=weight >= HARM, never_worked=False)
 
 
 def _asked(survey: Survey, name: str, *, spare: bool) -> bool:

@@ -12,6 +12,10 @@ PATIENCE = 60.0
 """Seconds for which the kubelet's retries may still mend a sandbox, or a pull from a busy registry."""
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 _FAILING = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_WRAPPING = re.compile(
+    r"^.*(?:runc create failed|unable to start container process): |/run/containerd/\S*?/rootfs|: unknown$"
+)
+"""What containerd and runc put around the error itself."""
 _PULLS = (
     (
         Fault.REGISTRY_UNREACHABLE,
@@ -106,12 +110,15 @@ def cannot_start(survey: Survey, pod: Pod) -> Trouble | None:
         return None
     messages = [*filter(None, failed), *said(survey, pod, "FailedCreatePodSandBox" if sandbox else "Failed", "Failed")]
     messages = [*(event.message for event in survey.warnings(pod, "FailedPostStartHook")[:1]), *messages]
+    # A busy runtime fails now and then for reasons of its own, so the error that repeats most comes first.
+    usual = max(survey.warnings(pod, "Failed"), key=lambda event: event.count, default=None)
+    messages = [usual.message.removeprefix("Error: "), *messages] if failed and usual and usual.count > 1 else messages
     if not messages:
         return None
     denied = "permission denied" in messages[0].lower()
     return Trouble(
         Fault.PERMISSION_DENIED if denied else Fault.CONTAINER_CANNOT_START,
-        f"{pod.workload} cannot start: {quote(messages[0])}",
+        f"{pod.workload} cannot start: {quote(_WRAPPING.sub('', messages[0]))}",
         steps=(edit(survey.snapshot, pod.workload, "Correct what the message names"),),
         settling=not (failed or waiting(pod, *_FAILING)) and survey.now - (pod.born or 0) < PATIENCE,
     )
