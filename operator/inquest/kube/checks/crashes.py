@@ -59,11 +59,11 @@ class Exit:
         return f"container {self.name} of {self.pod.workload}"
 
     def loops(self, now: float) -> bool:
-        """Whether it is down, or has not been ready for much longer than its last run; the more restarts, the longer."""
+        """Whether it is down, or has not yet been ready for much longer than the run that ended."""
         started = when(self.status, "state", "running", "startedAt")
         if dig(self.status, "state", "running") is None:
             return self.restarts > 0 or dig(self.status, "state", "waiting", "reason") == "CrashLoopBackOff"
-        trial = 2 * self.ran + min(10.0 * max(self.restarts, 3), MAX_BACKOFF) if self.status.get("ready") else STABLE
+        trial = 2 * self.ran + 30 if self.status.get("ready") else STABLE
         return self.restarts > 1 and now - (started or self.finished or now) < trial
 
     def matters(self, survey: Survey) -> bool:
