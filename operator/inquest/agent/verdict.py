@@ -64,7 +64,7 @@ def finish(state: State) -> State:
         suspects[0].next_steps = next_steps(state["run"], standing[0].view, _believed(standing[0], suspects[0]))[1]
     subject = state["question"].subject
     if subject and not state["harms"] and (steady := steady_error(state["view"], subject)):
-        summary += f' {subject} keeps logging "{steady}", as it did before.'
+        summary += f' {subject} keeps logging "{steady}".'
     answer = f"Inconclusive: {reason}"
     return {
         "work": work,

@@ -50,7 +50,8 @@ def _split(view: Comparison, harm: Harm) -> Split:
 def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
     """Services that each become slow by themselves, all at once, share a cause: a caller's network, or a node."""
     slow = view.once("slow alone", lambda: _slow_alone(view))
-    if place.name not in slow:
+    failing = view.changed(Key(Signal.UNANSWERED, place.name))
+    if place.name not in slow or place.through or failing:
         return place
     work = view.shift(Key(Signal.OWN_TIME, place.name, origin.operation))
     own = max(slow[place.name], work.observed / work.usual if work and work.usual else 0.0)
@@ -59,7 +60,11 @@ def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
         return place
     # A server's time includes reading the request, so it rises with a slow client.
     hub = max(alike, key=lambda name: shift.change if (shift := view.requests("latency", name)) else 0.0)
-    if view.graph.callers(hub) and len(alike & {*view.graph.callees(hub)}) >= th.MAJORITY * (len(alike) - 1):
+    if (
+        hub not in view.past.traced
+        and view.graph.callers(hub)
+        and len(alike & {*view.graph.callees(hub)}) >= th.MAJORITY * (len(alike) - 1)
+    ):
         return Place(hub, doubt="what it calls became slow at the same time")
     nodes = {node: hosted for node, hosted in view.context.cluster.nodes.items() if place.name in hosted}
     hosts = [node for node, hosted in nodes.items() if len(alike & hosted) > th.MAJORITY * len(alike)]

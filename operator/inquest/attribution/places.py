@@ -33,9 +33,10 @@ def _locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
     if origin.part is Part.OWN:
         return _own(view, origin, measure)
     if origin.part in (Part.QUEUE, Part.MORE_CALLS):
-        return behind(view, service, but=peer if origin.part is Part.QUEUE else "") or Place(
-            service, doubt=origin.doubt
-        )
+        # What gets the added calls is slower for them. It is the cause only if they are retries of its failures.
+        failing = view.requests("failures", service, peer=peer) if origin.part is Part.MORE_CALLS else None
+        retried = Place(peer, through=service) if failing and failing.holds and failing.change >= th.MINOR else None
+        return behind(view, service, but=peer) or retried or Place(service, doubt=origin.doubt)
     if origin.part is Part.GAVE_UP:
         return Place(service)
     if origin.doubt:
@@ -171,17 +172,12 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
             return Place(caller)
         changed = any(change.fault for change in witnesses.changes(view, caller))
         new_address = (caller, callee) not in view.past.edges and callee not in view.past.services
-        if changed and (new_address or clients or _wrong_port(view, caller, callee)):
+        well = callee in view.context.cluster.services and not witnesses.changes(view, callee)
+        if (changed and new_address) or ((clients or well) and witnesses.broke_at_once(view, caller, callee)):
             return Place(caller)
         if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
             return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
     return _silent(view, callee, caller) if origin.part is Part.UNANSWERED else Place(callee)
-
-
-def _wrong_port(view: Comparison, caller: str, callee: str) -> bool:
-    """Calls are refused by a callee that is up, and that was not changed."""
-    refused = view.changed(Key(Signal.COMPLAINT, callee, ClientError.REFUSED))
-    return bool(refused) and view.context.cluster.taken is not None and not witnesses.changes(view, callee)
 
 
 def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:

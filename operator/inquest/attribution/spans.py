@@ -36,14 +36,23 @@ _USUAL: WeakKeyDictionary[Traces, dict[Work, Usual]] = WeakKeyDictionary()
 
 
 def split(view: Comparison, measure: Measure, key: Key) -> Split | None:
-    """The harm to the requests or calls that `key` is about. None if too few of them have spans."""
+    """The harm to the requests or calls that `key` is about. None if their spans are too few, or do not show it."""
     if not len(view.past.traces.time):
         return None
     requests = _Requests(view, view.present.traces, key)
     if measure == "latency":
-        return requests.waiting() if requests.roots.sum() >= th.MIN_BASELINE else None
+        shifts = [
+            shift for shift in view.measured(measure, key.subject, key.route, key.peer) if "_p" not in shift.key.detail
+        ]
+        added = th.FITS * max((shift.change for shift in shifts), default=0.0)
+        if found := requests.waiting(added):
+            return found
+        # A sample may miss the few requests that take all the time. The searches for slow ones do not.
+        searched = _Requests(view, view.present.searched_traces, key, searched=True)
+        searched.roots &= ~searched.spans.sampled
+        return searched.waiting(added)
     if measure == "failures" and (requests.roots & requests.spans.error).sum() < 2 * th.FEW:
-        requests = _Requests(view, view.present.failed_traces, key, searched=True)
+        requests = _Requests(view, view.present.searched_traces, key, searched=True)
     return requests.failures(requests.spans.rejected if measure == "rejections" else requests.spans.error)
 
 
@@ -123,8 +132,12 @@ class _Requests:
         rows = np.flatnonzero(self.roots[above])
         return rows, weight[rows]
 
-    def waiting(self) -> Split:
-        spans, kinds = self.spans, self.kinds
+    def waiting(self, least: float) -> Split | None:
+        """None unless these requests take at least `least` seconds longer than usual, on average."""
+        spans, kinds, roots = self.spans, self.kinds, np.flatnonzero(self.roots)
+        total = float((spans.duration[roots] - kinds.duration[kinds.work[roots]]).sum())
+        if len(roots) < th.MIN_BASELINE or total < least * len(roots):
+            return None
         rows, weight = self._below
         work = kinds.work[rows]
         added = weight * (spans.own_time[rows] - kinds.expected[rows])
@@ -132,12 +145,7 @@ class _Requests:
         label = work * 2 + spans.unanswered[rows]
         sums, (_, firsts) = np.bincount(label, added), np.unique(label, return_index=True)
         for row, seconds in zip(rows[firsts], sums[label[firsts]], strict=True):
-            origin = self._origin(row)
-            if kinds.new[kinds.work[row]] and origin.peer and not spans.error[row]:
-                origin = origin._replace(part=Part.MORE_CALLS)
-            parts[origin] += seconds
-        roots = np.flatnonzero(self.roots)
-        total = float((spans.duration[roots] - kinds.duration[kinds.work[roots]]).sum())
+            parts[self._origin(row)] += seconds
         for origin, seconds in self._more_calls(rows, total - float(added.sum())).items():
             parts[origin] += seconds
         return _fractions(parts, total)
@@ -223,6 +231,8 @@ class _Requests:
         work = self.kinds.works[self.kinds.work[row]]
         if not work.callee:
             return Origin(Part.OWN, work.service, operation=work.operation)
+        if self.kinds.new[self.kinds.work[row]] and not (self.spans.error[row] or self.spans.refused[row]):
+            return Origin(Part.MORE_CALLS, *work)
         silent = Part.UNANSWERED if work.callee in self.view.present.traced else Part.CALL
         return Origin(Part.TRANSIT if self.spans.answered[row] else silent, *work)
 

@@ -1,8 +1,10 @@
 """What the parties to a troubled call say for themselves, apart from the symptom's own requests."""
 
+import numpy as np
+
 from inquest import thresholds as th
 from inquest.catalog.mechanisms import Mechanism
-from inquest.kube.findings import Change, Finding
+from inquest.kube.findings import Change, ChangeKind, Finding
 from inquest.resource.hypothesis import Signal
 from inquest.signals.comparison import Comparison, Measure, Shift
 from inquest.signals.errors import NewError, new_errors
@@ -41,6 +43,41 @@ def changes(view: Comparison, service: str) -> list[Change]:
     )
     near = (change for change in view.context.changes if onset - th.TAKES_EFFECT <= change.time <= late)
     return [change for change in near if service in change.services][::-1]
+
+
+def well_served(view: Comparison, change: Change, key: Key) -> int | None:
+    """How many requests the pods that a rollout started served well before they went bad: 0 if they never did.
+
+    `key` is about the failures or the duration of a service's requests or calls. None if its pods cannot be told apart.
+    """
+    shift, now = view.shift(key), view.series(key)
+    if change.kind is ChangeKind.SCALE or not shift or not shift.holds:
+        return None
+    limit = shift.threshold if key.signal is Signal.DURATION else th.MAJORITY
+    earlier = [side.get(key) for side in (view.past, view.context.lead_in)]
+    old = {pod for series in earlier for pod in series[series.time <= change.time].parties()}
+    new = [
+        series[np.array([name not in old for name in series.names], bool)[series.who]]
+        for series in earlier
+        if series.who is not None
+    ]
+    time, value = (
+        (np.concatenate([[], *columns]) for columns in zip(*((each.time, each.value) for each in new), strict=True))
+        if new
+        else (np.empty(0),) * 2
+    )
+    expected, bad = (now.value > limit).mean() * np.arange(1, len(time) + 1), np.cumsum(value > limit)
+    well = np.flatnonzero((expected >= th.MIN_BASELINE) & (bad <= th.QUIET * expected) & (time - time[:1] >= th.BLOCK))
+    if len(well):
+        return int(well[-1]) + 1
+    return 0 if (bad[time - time[:1] <= th.BLOCK] > 0).any() else None
+
+
+def broke_at_once(view: Comparison, caller: str, callee: str) -> bool:
+    """Whether the caller was changed, and its new pods failed on this callee from their first requests."""
+    keys = [Key(Signal.FAILURES, caller, peer=callee), Key(Signal.FAILURES, caller)]
+    served = (well_served(view, change, key) for change in changes(view, caller) if change.fault for key in keys)
+    return next((count == 0 for count in served if count is not None), False)
 
 
 def strained(view: Comparison, service: str) -> list[Shift]:

@@ -120,6 +120,11 @@ mechanisms:
     from_change: true
     facts: [more_calls, statement]
   - fault: RetryStorm
+    says: retries failed calls many times for each request
+    runbook: timeouts
+    from_change: true
+    facts: [more_calls, calls_fail]
+  - fault: Latency
     says: makes many more calls for each request
     runbook: timeouts
     from_change: true

@@ -21,6 +21,8 @@ from inquest.signals.errors import new_errors
 from inquest.signals.series import Key, Mask, Series
 from inquest.symptom import Harm, HarmKind, alert
 
+_STATEMENT = re.compile(r"(?is)\s*(select|insert|update|delete|with|merge|call)\s.*\s")
+
 Shown = list[Shift] | None
 
 
@@ -52,6 +54,14 @@ class Site:
         return list(filter(None, [self.view.changed(Key(signal, self.name, detail))]))
 
 
+FACTS: dict[str, Callable[[Site], Shown]] = {}
+
+
+def fact(check: Callable[[Site], Shown]) -> Callable[[Site], Shown]:
+    FACTS[check.__name__] = check
+    return check
+
+
 def _when(holds: object, shifts: list[Shift] | None = None) -> Shown:
     return (shifts or []) if holds else None
 
@@ -63,6 +73,7 @@ def _requests(site: Site, measure: Measure) -> list[Shift]:
     return [shift for shift in found if shift and shift.holds][:1]
 
 
+@fact
 def slow(site: Site) -> Shown:
     """Callers give up on a service that is slow enough, and that is still its slowness."""
     own = site.changed(Signal.OWN_TIME, site.origin.operation) or site.changed(Signal.OWN_TIME)
@@ -70,6 +81,7 @@ def slow(site: Site) -> Shown:
     return _when(HarmKind.WAITING in site.owned or (shifts and site.harm.measure), shifts)
 
 
+@fact
 def failing(site: Site) -> Shown:
     if not {HarmKind.FAILURES, HarmKind.REJECTIONS} & site.owned.keys():
         return None
@@ -80,6 +92,7 @@ def failing(site: Site) -> Shown:
     return site.changed(Signal.ERRORS) or _requests(site, "failures") or _requests(site, "rejections")
 
 
+@fact
 def silent(site: Site) -> Shown:
     """A peer that sends no spans may well have answered, with an error. Only its callers' words tell."""
     origin, view = site.origin, site.view
@@ -94,10 +107,12 @@ def silent(site: Site) -> Shown:
     return _when(unanswered or (origin.part is not Part.OWN and not own and lost > answered), shifts)
 
 
+@fact
 def gives_up(site: Site) -> Shown:
     return _when(site.mostly(Part.GAVE_UP), _requests(site, "failures"))
 
 
+@fact
 def lookups_fail(site: Site) -> Shown:
     failed = site.view.changed(Key(Signal.COMPLAINT, site.origin.peer, ClientError.LOOKUP))
     hosts = {c.target for c in site.view.present.complaints if c.error is ClientError.LOOKUP}
@@ -107,30 +122,46 @@ def lookups_fail(site: Site) -> Shown:
     return _when(failed and several, [failed] if failed else [])
 
 
+@fact
 def unknown_host(site: Site) -> Shown:
     failed = site.view.changed(Key(Signal.COMPLAINT, site.origin.peer, ClientError.LOOKUP))
     return _when(failed and site.origin.service == site.name, [failed] if failed else [])
 
 
+@fact
 def more_calls(site: Site) -> Shown:
     origin = site.origin
     rate = site.view.changed(Key(Signal.METRIC, origin.service, "requests", peer=origin.peer))
     return _when(origin.service == site.name and site.mostly(Part.MORE_CALLS), [rate] if rate else [])
 
 
+@fact
 def covered_for(site: Site) -> Shown:
     return _when(site.share.place.through)
 
 
+@fact
 def statement(site: Site) -> Shown:
-    return _when(re.match(r"(?is)\s*(select|insert|update|delete|with|merge|call)\s.*\s", site.origin.operation))
+    """The harm is in a statement; or in added calls, of which some are statements."""
+    origins = (
+        [o for o in site.share.origins if o[:3] == site.origin[:3]] if site.mostly(Part.MORE_CALLS) else [site.origin]
+    )
+    return _when(any(_STATEMENT.match(origin.operation) for origin in origins))
 
 
+@fact
+def calls_fail(site: Site) -> Shown:
+    shift = site.view.requests("failures", site.origin.service, peer=site.origin.peer) if site.origin.peer else None
+    return _when(shift and shift.holds, [shift] if shift else [])
+
+
+@fact
 def one_operation(site: Site) -> Shown:
     largest = site.share.origins[site.origin][0]
     return _when(site.origin.peer == site.name and largest > th.MAJORITY * site.share.fraction)
 
 
+@fact
 def in_transit(site: Site) -> Shown:
     on_edges = site.mostly(Part.TRANSIT) or (site.mostly(Part.CALL) and site.origin.service == site.name)
     return _when(on_edges and _lost_time(site), site.changed(Signal.TRANSIT_TIME) or _requests(site, "latency"))
@@ -141,6 +172,7 @@ def _lost_time(site: Site) -> bool:
     return HarmKind.WAITING in site.owned or bool(shift and shift.holds)
 
 
+@fact
 def queueing(site: Site) -> Shown:
     """The requests in progress stay at one level, far above the usual, and others wait outside."""
     view, key = site.view, Key(Signal.DURATION, site.name)
@@ -168,12 +200,14 @@ def _in_progress(requests: Series) -> np.ndarray:
     return np.arange(1, len(requests) + 1) - np.searchsorted(np.sort(requests.time + requests.value), requests.time)
 
 
+@fact
 def memory_runs_short(site: Site) -> Shown:
     shifts = [*site.changed(Signal.METRIC, "memory"), *site.changed(Signal.METRIC, "memory_of_limit")]
     relevant = slow(site) is not None or HarmKind.ALERT in site.owned or silent(site) is not None
     return _when(relevant and any(alert.runs_short(site.view, shift) for shift in shifts), shifts)
 
 
+@fact
 def logs_pauses(site: Site) -> Shown:
     pause = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")
     shifts = [shift for shift in site.view.shifts(site.name) if shift.rises and pause.search(shift.key.detail)]
@@ -185,12 +219,14 @@ def _short_of_cpu(site: Site) -> list[Shift]:
     return [shift for shift in witnesses.at_limit(site.view, site.name) if relevant and "cpu" in shift.key.detail]
 
 
+@fact
 def cpu_limit_too_low(site: Site) -> Shown:
     """At its limit, though it uses no more than it did."""
     used = site.view.metric(site.name, "cpu")
     return _when(_short_of_cpu(site) and used and used.size < th.FITS, _short_of_cpu(site))
 
 
+@fact
 def cpu_fits(site: Site) -> Shown:
     """At its limit, or the added CPU time of a request is a fair part of its added time."""
     used, delay, rate = site.changed(Signal.METRIC, "cpu"), slow(site), site.view.rate(site.name)
@@ -222,55 +258,41 @@ def odd_pod(site: Site) -> tuple[str, float] | None:
     return (pod, expected) if pod and hits.total() - count <= th.MINOR * expected else None
 
 
+@fact
 def one_pod(site: Site) -> Shown:
     odd = odd_pod(site)
     return _when(odd and odd[1] >= th.FEW, failing(site) or slow(site))
 
 
+@fact
 def backlog(site: Site) -> Shown:
     owned = site.owned.get(HarmKind.BACKLOG)
     return _when(owned, [owned[0].shift] if owned else [])
 
 
+@fact
 def behind_queue(site: Site) -> Shown:
     return backlog(site) if site.mostly(Part.QUEUE) and site.origin.service == site.name else None
 
 
+@fact
 def not_consuming(site: Site) -> Shown:
     working = site.view.requests("latency", site.name)
     stopped = site.origin.peer and (unfinished.has_stopped(site.view, site.origin.peer, site.name) or not working)
     return _when(behind_queue(site) is not None and stopped)
 
 
+@fact
 def throws(site: Site) -> Shown:
     return _when(new_errors(site.view, site.name))
 
 
+@fact
 def skips_steps(site: Site) -> Shown:
     falls = [shift for shift in site.view.shifts(site.name) if shift.key.signal is Signal.STEP]
     return _when(HarmKind.SKIPPED_STEP in site.owned, sorted(falls, key=lambda shift: -shift.evidence)[:1])
 
 
+@fact
 def anything(site: Site) -> Shown:
     return [site.harm.shift]
-
-
-FACTS: dict[str, Callable[[Site], Shown]] = {
-    fact.__name__: fact
-    for fact in (
-        *(
-            slow,
-            failing,
-            silent,
-            gives_up,
-            lookups_fail,
-            unknown_host,
-            more_calls,
-            covered_for,
-            statement,
-            one_operation,
-        ),
-        *(in_transit, queueing, memory_runs_short, logs_pauses, cpu_limit_too_low, cpu_fits, one_pod),
-        *(backlog, behind_queue, not_consuming, throws, skips_steps, anything),
-    )
-}

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow.compute as pc
 
 from inquest import thresholds as th
@@ -61,36 +60,17 @@ def _change(site: Site, explanation: Explanation) -> Trigger | None:
 
 def cleared(site: Site, change: Change) -> str:
     """Why a change to the place is not what set it off. Empty if it may be."""
-    view, waits = site.view, site.harm.kind is HarmKind.WAITING
+    view, signal = site.view, Signal.DURATION if site.harm.kind is HarmKind.WAITING else Signal.FAILURES
     if change.kind is not ChangeKind.ROLLOUT:
         return ""
-    key = Key(Signal.DURATION if waits else Signal.FAILURES, site.name)
-    shift, now = view.shift(key), view.series(key)
-    earlier = [side.get(key) for side in (view.past, view.context.lead_in)]
-    old = {pod for series in earlier for pod in series[series.time <= change.time].parties()}
-    if not (shift and shift.holds and old - {""}):
-        late = view.context.onset_seen and view.context.onset - change.time > th.MAJORITY * th.TAKES_EFFECT
-        return "the harm began well after it" if late else ""
-    limit = shift.usual + shift.change if waits else th.MAJORITY
-    rate = float((now.value > limit).mean())
-    # The new pods' requests, from their first one on.
-    fresh = [
-        (t, v > limit)
-        for s in earlier
-        if s.who is not None
-        for t, v, w in zip(s.time, s.value, s.who, strict=True)
-        if s.names[w] not in old
-    ]
-    bad = np.cumsum([is_bad for _, is_bad in fresh])
-    expected = rate * np.arange(1, len(fresh) + 1)
-    well = [
-        i
-        for i in np.flatnonzero((expected >= th.FEW) & (bad <= th.QUIET * expected))
-        if fresh[i][0] - fresh[0][0] >= th.BLOCK
-    ]
-    if well:
-        return f"its new pods served {well[-1] + 1} requests well before the harm began"
-    return "its new pods serve no requests yet" if len(now) and now.parties().keys() <= old else ""
+    shifts = (view.changed(key) for key in view.keys.get(site.name, ()) if key.signal is signal and not key.peer)
+    worst = sorted(filter(None, shifts), key=lambda shift: -shift.size)
+    counts = (witnesses.well_served(view, change, shift.key) for shift in worst)
+    served = next((count for count in counts if count is not None), None)
+    if served is not None:
+        return f"its new pods served {served} requests well before the harm began" if served else ""
+    late = view.context.onset_seen and view.context.onset - change.time > th.MAJORITY * th.TAKES_EFFECT
+    return "the harm began well after it" if late else ""
 
 
 def _job(site: Site) -> Trigger | None:

@@ -82,10 +82,10 @@ class Signals:
         return self.series.get(key, EMPTY)
 
     @cached_property
-    def failed_traces(self) -> Traces:
-        """The sample's traces and those that a search for failures found: more origins, but no rates."""
+    def searched_traces(self) -> Traces:
+        """The sample's traces and those that searches for failed and slow ones found: more origins, but no rates."""
         spans = self.evidence.spans
-        if not pc.any(pc.equal(spans["found_by"], "failed")).as_py():
+        if spans["found_by"].null_count == len(spans):
             return self.traces
         spans = distinct(spans.filter(pc.and_(spans["time"].is_valid(), spans["service"].is_valid())))
         return Traces(spans, identify(spans["trace_id"])[0], self.resolve)

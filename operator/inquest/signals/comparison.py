@@ -181,6 +181,12 @@ class Comparison:
         served = key.signal in (Signal.FAILURES, Signal.REJECTIONS, Signal.DURATION, Signal.STEP)
         return "logs" if logged or (served and key.subject not in self.present.traced) else "spans"
 
+    def _replaced(self, key: Key, now: Series) -> bool:
+        """A pod's log goes with it. An outage is nobody's usual state, so after a restart it needs no baseline."""
+        failing = key.signal is Signal.FAILURES and len(now) >= th.FEW and now.value.mean() > th.ALWAYS
+        restarted = any(key.subject in c.services and c.time >= self.past.window.start for c in self.context.changes)
+        return restarted and (failing or key.signal is Signal.COMPLAINT)
+
     def _compare(self, key: Key, rises: bool, scale: float) -> Shift | None:
         sides = self._samples(key) if key.signal is Signal.METRIC else self._events(key)
         if sides is None:
@@ -216,6 +222,10 @@ class Comparison:
         writer = key.subject if table == "logs" and (key.signal is not Signal.COMPLAINT or key.peer) else None
         earlier, later = self.past.extent(table, writer), self.present.extent(table, writer).overlap(self.window)
         counted = info.role == "log"
+        if writer and not earlier.seconds and self._replaced(key, after):
+            earlier = Window(self.past.window.end - th.DETAIL, self.past.window.end)
+            calm = np.arange(earlier.start, earlier.end) + 1
+            before = before if counted else Series(calm, np.zeros(len(calm)))
 
         def cut(series: Series, window: Window) -> statistics.Blocks:
             return statistics.blocks(series.time, series.value, *window, th.BLOCK, rate=counted)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import pyarrow as pa
@@ -85,9 +85,11 @@ def _of_logs(view: Comparison, service: str) -> list[NewError]:
             whole = f"{exception or ''}\n{line[-MAX_RECORD:]}"
             found.append(NewError(service, one_line(exception or line), whole, shift.count, key=shift.key))
     for complaint in view.present.complaints:
-        if complaint.caller == service:
-            key = Key(Signal.COMPLAINT, service, peer=complaint.target)
-            if view.changed(key):
+        key = Key(Signal.COMPLAINT, service, peer=complaint.target)
+        if complaint.caller == service and view.changed(key):
+            host = re.compile(rf"(?<![\w.-]){re.escape(complaint.target)}(?![\w-])")
+            found = [replace(e, peer=complaint.target) if not e.peer and host.search(e.text) else e for e in found]
+            if not any(error.peer == complaint.target for error in found):
                 text = complaint.example
                 found.append(NewError(service, one_line(text), text, complaint.count, complaint.target, key=key))
     return sorted(found, key=lambda error: (not (error.peer or is_error(error.whole)), -error.count))

@@ -33,11 +33,12 @@ def access_series(logs: pa.Table, traced: Collection[str]) -> Iterator[tuple[Key
     if traced:
         logs = logs.filter(pc.invert(pc.is_in(logs["service"], pa.array(sorted(traced), pa.string()))))
     table = access.requests(logs)
+    table = table.filter(pc.invert(table["outbound"].fill_null(False)))
     time, duration = seconds(table["time"]), table["duration"].fill_null(np.nan).to_numpy()
     (service, names), (route, routes), (pod, pods) = (encode(table[name]) for name in ("service", "route", "pod"))
     failed, rejected = (
         test.fill_null(False).to_numpy(zero_copy_only=False)
-        for test in (pc.match_substring_regex(table["code"], _FAILED), pc.is_in(table["code"], REJECTED))
+        for test in (pc.match_substring_regex(table["code"].fill_null("0"), _FAILED), pc.is_in(table["code"], REJECTED))
     )
     for label, rows in [*groups(time, service), *groups(time, service, route)]:
         key = Key(Signal.DURATION, names[label[0]], route=routes[label[1]] if len(label) > 1 else "")

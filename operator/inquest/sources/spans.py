@@ -20,10 +20,11 @@ from inquest.sources.scope import MAX_FOCUS, Scope, locate, wanted
 from inquest.sources.semconv import Span, names_probe
 from inquest.sources.spantable import Placer, Ports, service_name
 from inquest.sources.tracestores import Hits, Query, TraceStore
+from inquest.thresholds import BLOCK
 
 BUDGET_SERVICES = 8  # A read of fewer services than this spends their share of traces on those that it has.
 SLICE_TRACES = 6  # A larger budget buys more slices of this many traces, which place an onset more closely,
-FINE_SLICE = 30.0  # down to slices of this many seconds.
+FINE_SLICE = BLOCK  # down to the blocks of time that count as one observation.
 WAVES = (2, 3)  # Services searched first, and next; the rest follow together.
 MAX_TRACE_SPANS = 2000  # A longer trace is a batch job, whose first spans show its shape.
 MAX_SPANS = 100_000  # In one read.
@@ -208,12 +209,16 @@ class Spans:
         return whole
 
     def _starts(self) -> defaultdict[str, list[float]]:
-        """For each service, when each trace of the sample reached it."""
+        """For each service, when each trace of the sample reached it from another.
+
+        Where traces begin, those that a callee's search found lack the requests that never call it, and do not count.
+        """
         starts: defaultdict[str, list[float]] = defaultdict(list)
         for spans in self._traces.values():
             reached = {place.service: span.start for span in spans if (place := self._placer.place(span.origin))}
-            for service, start in reached.items():
-                starts[service].append(start / 1e6)
+            roots = {place.service for span in spans if not span.parent and (place := self._placer.place(span.origin))}
+            for service in reached.keys() - roots:
+                starts[service].append(reached[service] / 1e6)
         return starts
 
     def _requests(self, window: Window) -> defaultdict[str, list[Span]]:

@@ -107,7 +107,8 @@ class Jaeger:
         return self._operations.get(service, load)
 
     def search(self, query: Query) -> Hits:
-        spans = self._search_failed(query) if query.failed and self._internal else self._search(query)
+        # Jaeger 2.12's /api/v3 ignores attributes, so it would fill the sample with other namespaces' traces.
+        spans = self._search_tags(query) if _attributes(query) and self._internal else self._search(query)
         return Hits(spans, len({span.trace for span in spans}) < query.limit)
 
     def _search(self, query: Query) -> list[Span]:
@@ -130,21 +131,25 @@ class Jaeger:
                 return self._search(query)
             raise
 
-    def _search_failed(self, query: Query) -> list[Span]:
+    def _search_tags(self, query: Query) -> list[Span]:
         start, end = (round(edge * 1e6) for edge in query.window)
         params = {"service": query.service, "start": start, "end": end, "limit": query.limit}
+        params |= {"operation": query.operation} if query.operation else {}
+        params |= {"minDuration": f"{query.slower:.6f}s"} if query.slower else {}
 
         def tagged(tag: dict[str, str]) -> list[Span]:
             tags = json.dumps(_attributes(query._replace(failed=False)) | tag)
             return jaegerjson.parse(self.client.json("/api/traces", params | {"tags": tags}), self._all.cluster.label)
 
         try:
-            spans = tagged({"error": "true"})
+            spans = tagged({"error": "true"} if query.failed else {})
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
             self._internal = False
             return self._search(query)
+        if not query.failed:
+            return spans
         self._finds_errors |= any(span.error and span.origin.service == query.service for span in spans)
         return spans if self._finds_errors else [span for tag in FAILURE_TAGS for span in tagged(tag)]
 

@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from statistics import median_high
 
 from inquest import thresholds as th
 from inquest.evidence.source import Source
@@ -92,9 +93,11 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
         onset = noticed - max(th.PRESUMED, step)
         return Timing(onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step)
     main = found[0]
-    together = [episode for episode in found if episode.score >= th.MAJORITY * main.score and not episode.ended]
-    onset = min(episode.onset for episode in [main, *together] if episode.onset >= main.onset - th.TAKES_EFFECT)
-    cut = place_cut(main.onset, main.shown, min(main.ended or until, until), reach)
+    # Several series date each kind of harm, and one of them may be noisy before it. The baseline precedes every kind.
+    strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
+    kinds = {meaning_of(episode.key).role for episode in strong}
+    onset = min(median_high(e.onset for e in strong if meaning_of(e.key).role == kind) for kind in kinds)
+    cut = place_cut(onset, main.shown, min(main.ended or until, until), reach)
     return Timing(onset, True, cut, main.ended, step)
 
 

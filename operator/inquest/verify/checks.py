@@ -32,21 +32,24 @@ def of_shift(view: Comparison, shift: Shift, source: Source, bar: float | None, 
     )
 
 
-def of_share(view: Comparison, harm: Harm, name: str, share: Share | None, least: float, source: Source) -> Check:
-    key = harm.key
+def of_share(
+    view: Comparison, harm: Harm, name: str, share: Share | None, least: float | None, source: Source
+) -> Check:
+    """`least` is the lower bound of the share, if one was asked for."""
+    key, owned = harm.key, share.fraction if share else 0.0
     what = f"the {_HARM[harm.kind]} of {wording.requests(key)}" if harm.measure else "the harm"
-    if share and key.signal is not Signal.METRIC and share.main.operation:
+    if share and share.main.operation:
         key = Key(Signal.ERRORS, share.main.peer or share.main.service)
     elif share and harm.measure and (own := view.requests(harm.measure, share.name)):
         key = own.key
     citation = cite(view, key, source)
-    fraction = wording.percent(share.fraction if share else 0)
+    bound = "" if least is None else f", and at least {wording.percent(least)} in each half of the window"
     return Check(
         claim=f"most of {what} starts at {name}",
-        observed=f"{fraction} of it, and at least {wording.percent(least)} in each half of the window",
-        passed=least > th.MAJORITY,
+        observed=f"{wording.percent(owned)} of it{bound}",
+        passed=(owned if least is None else least) > th.MAJORITY,
         query=citation.query,
-        threshold=f"above {wording.percent(th.MAJORITY)} in each half",
+        threshold=f"above {wording.percent(th.MAJORITY)}" + ("" if least is None else " in each half"),
         url=citation.url,
         window=str(view.window),
     )

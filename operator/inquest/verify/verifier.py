@@ -99,11 +99,13 @@ class Verifier:
         if objection := state.objection(self.view, finding, self._timing.cut):
             return Outcome(None, *objection, first)
         proof = Proof(finding.name, finding.kind, finding.fault, finding)
-        for look in self.looks:
+        # A mechanism that is seen needs only its effect. One that a rollout could mimic needs the full proof.
+        bar = bar if finding.settling or finding.fault in SYMPTOMS else th.DETECTION
+        for look in self.looks or [self.view]:
             if owned := [(h, s) for h in harms(look) if h.shift.evidence >= bar and (s := _through(look, h, finding))]:
                 harm, share = owned[0]
                 site = Site(look, share.name, {harm.kind: (harm, share)})
-                done = [*first, *self._harm_checks(look, harm, share, bar, share.fraction)]
+                done = [*first, *self._harm_checks(look, harm, share, bar, None)]
                 return Outcome(replace(proof, site=site, recovered=self._recovered(harm)), checks=done)
 
         due = seen + (th.SECOND_READ_LASTING if finding.lasting else th.SECOND_READ)
@@ -170,7 +172,7 @@ class Verifier:
             share, top = _share(look, found[0], name), next(iter(shares(look, found[0])), None)
             why = f"{wording.percent(share.fraction if share else 0)} of the harm starts there"
             why += f", and {wording.percent(top.fraction)} at {top.name}" if top and top.name != name else ""
-            check = checks.of_share(look, found[0], name, share, share.fraction if share else 0.0, self._source)
+            check = checks.of_share(look, found[0], name, share, None, self._source)
             return Outcome(None, Rule.SHARE, why, [check], early)
         if all(harm.slight for harm, _ in mine) and not _suffers(look, mine[0][1]):
             return Outcome(None, Rule.STRICT, "its own requests are not clearly worse", [], early)
@@ -205,7 +207,7 @@ class Verifier:
         done += [checks.of_shift(look, s, self._source, None) for s in [*described[:3], *filter(None, [error])]]
         return Outcome(proof, checks=done, open=self._name_may_change(site, explanation, cause))
 
-    def _harm_checks(self, look: Comparison, harm: Harm, share: Share, bar: float, least: float) -> list[Check]:
+    def _harm_checks(self, look: Comparison, harm: Harm, share: Share, bar: float, least: float | None) -> list[Check]:
         harmed = checks.of_shift(look, harm.shift, self._source, bar)
         return [harmed, checks.of_share(look, harm, share.name, share, least, self._source)]
 
@@ -325,7 +327,8 @@ def _through(view: Comparison, harm: Harm, finding: Finding) -> Share | None:
     """The share of the harm that goes through the finding's victims, if it is most of it."""
     touched = [share for share in shares(view, harm) if _touches(share, finding)]
     total = sum(share.certain if finding.fault in SYMPTOMS else share.fraction for share in touched)
-    return touched[0] if total > th.MAJORITY else None
+    origins = {origin: part for share in touched for origin, part in share.origins.items()}
+    return Share(touched[0].name, touched[0].kind, origins) if total > th.MAJORITY else None
 
 
 def _loaded(view: Comparison, share: Share) -> bool:
