@@ -111,7 +111,7 @@ class Names:
         return parts[-1:] if len(parts) == 1 or (len(parts) == 2 and parts[0] in self.nodes) else [address]
 
     def owner(self, kind: str, name: str) -> tuple[str, str]:
-        """The kind and name of the workload that a pod, a ReplicaSet or a Job belongs to. It may be the object itself."""
+        """The kind and name of the workload that a pod, a ReplicaSet or a Job belongs to, or else its own."""
         root = self._root((kind, name))
         return (kind, name) if root[0] == "Pod" else root
 

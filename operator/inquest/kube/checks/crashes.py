@@ -26,7 +26,7 @@ EVENTS_LAST = 3600.0
 QUOTED_LINES = 3
 SLOW = 30.0
 """A container that runs this long before it exits may be restarted with no BackOff Event."""
-_RESTARTS = r"crash|restart|OOM|kill|memory|dies|exit"
+_RESTARTS = r"crash|start|OOM|kill|memory|dies|exit"
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 
 

@@ -95,7 +95,7 @@ def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
             settling = False  # It was ready before, so this is no start-up.
         path = dig(probe, "httpGet", "path")
         statement = f"{pod.workload} gets no traffic because its readiness probe{f' on {path}' if path else ''} {why}"
-        evidence = (quote(message),) if message else ()
+        evidence: tuple[str, ...] = (quote(message),) if message else ()
         steps, lines = _steps(survey, pod, fault, "readiness"), survey.output(pod, status["state"]["running"])
         if fault is Fault.READINESS_PROBE_FAILING and (said := root_error(lines[-12:]) or " / ".join(repeated(lines))):
             cause = explain(survey, pod, str(status.get("name")), [], said)

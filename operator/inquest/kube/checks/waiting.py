@@ -30,7 +30,8 @@ def init_never_ends(survey: Survey, pod: Pod) -> Trouble | None:
     statement = f"{pod.workload} waits for its init container {name}, which has run for {span(waited)}"
     statement += f" and logs: {quote(said)}" if said else f" and logs nothing. It runs: {quote(command)}"
     read = f"Read its log: {survey.kubectl('logs', pod.name, '-c', name)}"
-    steps = (edit(survey.snapshot, pod.workload, f"Provide what {name} waits for, or correct its check"), read)
+    provide = edit(survey.snapshot, pod.workload, f"Provide what {name} waits for, or correct its check")
+    steps: tuple[str, ...] = (provide, read)
     if cause := explain(survey, pod, name, lines if loop else [], said):
         statement, steps = f"{statement}; {cause.why}", (*cause.steps, *steps)
     settling = waited < (SLOW_START if len(lines) > 2 and not loop else LASTING)
