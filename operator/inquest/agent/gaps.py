@@ -1,16 +1,12 @@
 """What could not be seen. Being blind is never reported as finding nothing."""
 
-import re
-
 from inquest import thresholds as th
 from inquest.agent.state import State
 from inquest.evidence.tables import Gap, Table, iso
 from inquest.resource.diagnosis import MAX_GAPS
 from inquest.signals.comparison import Comparison
 from inquest.signals.series import Floats
-from inquest.symptom import of_requests, scope
-
-_ABOUT_REQUESTS = re.compile(r"(?i)latency|slow|error|fail(?:ing|ure)s? r|5xx|time-?out|p9\d|availab")
+from inquest.symptom import alert, of_requests, scope
 
 
 def messages(found: list[Gap]) -> list[str]:
@@ -57,7 +53,7 @@ def _unmeasured(state: State, view: Comparison) -> str:
         return ""
     if taken is None or taken > view.window.end + th.LOOKBACK:
         return f"No source holds a measure of requests from before and after {iso(view.context.onset)}."
-    if _ABOUT_REQUESTS.search(spec.symptom or "") and not spec.subject and not view.context.findings:
+    if alert.measures(spec) and not spec.subject and not view.context.findings:
         whose = f"{view.context.subject}'s" if view.context.subject else "any"
         return f"No metric, span or access log measures {whose} requests before and after {iso(view.context.onset)}."
     return ""

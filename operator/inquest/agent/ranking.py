@@ -15,7 +15,7 @@ from inquest.resource.hypothesis import Kind, Signal
 from inquest.signals.comparison import Comparison, Shift
 from inquest.signals.logs import is_error
 from inquest.signals.meaning import meaning_of
-from inquest.symptom import Harm, HarmKind, harms, is_felt, of_requests, scope
+from inquest.symptom import Harm, HarmKind, alert, harms, is_felt, of_requests, scope
 from inquest.verify import state
 
 
@@ -40,7 +40,7 @@ def rank(view: Comparison, cut: float) -> list[Candidate]:
     held = harms(view)
     for harm in [*held, *_faint(view, held)]:
         for share in shares(view, harm):
-            owned.setdefault(share.name, []).append((_weight(harm, held) * share.fraction, harm, share))
+            owned.setdefault(share.name, []).append((_weight(view, harm, held) * share.fraction, harm, share))
     reach = {*scope(view), *owned}
     for name in {**found, **owned}:
         mine = sorted(owned.get(name, ()), key=lambda each: -each[0])
@@ -91,25 +91,40 @@ def _faint(view: Comparison, held: list[Harm]) -> Iterator[Harm]:
                 yield harm
 
 
-def _weight(harm: Harm, held: list[Harm]) -> float:
-    size = harm.shift.size * harm.weight if harm.measure else math.log(max(harm.shift.evidence, 1), th.proof(1))
-    return size / (size + 1) * (2 if harm in held else 1 if harm.shift.holds else th.MAJORITY)
+def _weight(view: Comparison, harm: Harm, held: list[Harm]) -> float:
+    """From 0 to 2: how much a harm matters to the question."""
+    subject, shift = view.context.subject, harm.shift
+    if harm.measure is None:
+        return 2 * _sure(shift) * min(shift.size / th.FACTOR, 1)
+    size, own = shift.size * harm.weight, view.requests(harm.measure, subject) if subject else None
+    if harm.key.subject == subject:
+        weight = size / (size + th.QUIET) * max(_sure(view.shift(harm.key, slight=True) or shift), th.FITS)
+    else:  # A dependency's harm matters as far as the subject feels it.
+        felt = min(own.size / th.QUIET, 1) if own and harm not in held and "client" not in harm.key.detail else 1
+        weight = size / (size + 1) * max(_sure(shift), th.FITS) * felt * th.MAJORITY
+    asked = alert.measures(view.context.spec)
+    return 2 * weight * (th.MAJORITY if asked and harm.measure not in asked else 1)
+
+
+def _sure(shift: Shift) -> float:
+    return min(math.log(max(shift.evidence, 1), th.proof(1)), 1)
 
 
 def _telling(shift: Shift) -> float:
-    """From 0 to 1: how strongly a change points at the service itself, and not at what it waits for."""
+    """From 0 to about 1: how strongly a change points at the service itself, and not at what it waits for."""
     key, info = shift.key, meaning_of(shift.key)
     strength = 1 - 1 / (1 + math.log1p(shift.size))
     if key.signal is Signal.STEP:
-        return th.MAJORITY * shift.usual * (shift.change / shift.usual) ** 2
+        return shift.usual * (shift.change / shift.usual) ** 2 * _sure(shift)
+    if key.signal is Signal.LOG:
+        stopped = not shift.rises and not shift.observed and bool(key.detail)
+        return _sure(shift) * (strength if shift.rises and is_error(key.detail) else th.FITS * stopped)
     if not shift.rises:
         return th.MINOR * (key.detail == "requests" or info.unit == "flag") * strength
     if info.role == "saturation":
         return strength + th.MAJORITY * (info.unit == "ratio" and shift.observed >= th.SATURATED)
     if key.signal in (Signal.ERRORS, Signal.OWN_TIME, Signal.TRANSIT_TIME, Signal.UNANSWERED, Signal.COMPLAINT):
-        return th.MAJORITY * strength
-    if key.signal is Signal.LOG:
-        return th.MAJORITY * strength * is_error(key.detail)
+        return th.MAJORITY * strength * _sure(shift)
     return strength * (th.MAJORITY if info.of_container or info.role in ("backlog", "state") else th.MINOR)
 
 

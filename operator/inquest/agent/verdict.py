@@ -159,6 +159,9 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
         )
         return reason, f"{told or 'Something is wrong.'} No cause could be proven."
     changed = _what_changed(state, standing)
+    if (blip := state["timing"].blip) and not blind:
+        brief = f"Requests were worse for a moment, between {wording.clock(blip.start)} and {wording.clock(blip.end)}"
+        return Reason.NOT_REPRODUCED, f"{brief}, and have been as usual since.{changed}"
     if blind:
         return Reason.MISSING_DATA, f"No harm was seen, but not everything could be seen: read the gaps.{changed}"
     if changed:

@@ -85,7 +85,7 @@ class Traces:
         self.callee = self._callees(table["peer"], resolve)
         """For a call, the index of its peer in `names`; otherwise -1."""
         self.unanswered &= self.callee >= 0
-        self.awaited, self.own_time = self._waiting(child, above, crosses)
+        self.awaited, self.own_time = self._waiting(child, above, crosses, (children == 0) & (self.callee < 0))
         """For each span, the seconds for which its parent waited for it alone; and those that no child accounts for."""
         self._starts_error = self.error & (np.bincount(above, self.error[child], len(span)) == 0)
         # A caller that counts an answer as a failure, or gives up waiting for it, reports the callee's trouble.
@@ -101,7 +101,7 @@ class Traces:
         """The service's index in `names`, or one that no span has."""
         return self.names.index(service) if service in self.names else -2
 
-    def _waiting(self, child: Ints, above: Ints, crosses: Mask) -> tuple[Floats, Floats]:
+    def _waiting(self, child: Ints, above: Ints, crosses: Mask, alone: Mask) -> tuple[Floats, Floats]:
         count, start, length = len(self.time), self.time[child], self.duration[child]
         # Two hosts' clocks differ, so only a local child is cut at its parent's end by the time of day.
         room = self.duration[above] - np.where(crosses, 0, start - self.time[above])
@@ -113,7 +113,12 @@ class Traces:
         total = np.bincount(above, length, count)
         waiting = np.minimum(np.minimum(total, np.maximum(last - first, 0)), self.duration)
         awaited = np.zeros(count)
-        awaited[child] = length * (waiting / np.maximum(total, 1e-12))[above]
+        # A span that calls nothing, and runs beside one that does, is mostly a wrapper that waits for it.
+        wraps = alone[child] & ~crosses
+        wrapped = np.bincount(above, length * wraps, count)
+        calls = np.minimum(total - wrapped, waiting)
+        parts = (calls / np.maximum(total - wrapped, 1e-12), (waiting - calls) / np.maximum(wrapped, 1e-12))
+        awaited[child] = length * np.where(wraps, parts[1][above], parts[0][above])
         return awaited, self.duration - waiting
 
     def _callees(self, peers: pa.ChunkedArray, resolve: Callable[[str], str]) -> Ints:

@@ -124,7 +124,7 @@ def _traces_of(view: Comparison, deeper: list[Harm]) -> list[Harm]:
     # Failures can be hidden from a caller, but a delay that it waits for cannot.
     timed = any(harm.kind is HarmKind.WAITING for harm in own)
     hidden = [harm for harm in deeper if harm.kind is not HarmKind.WAITING or not timed or harm.key.peer == subject]
-    return [*traces, *(harm for harm in hidden if not (traces and harm.measure))]
+    return [*traces, *(harm for harm in hidden if not traces or harm.kind is HarmKind.BACKLOG)]
 
 
 def _served(view: Comparison, service: str) -> list[Harm]:
@@ -176,7 +176,7 @@ def _in_dependencies(view: Comparison) -> list[Harm]:
 
 def _of_edge(view: Comparison, caller: str, callee: str) -> list[Harm]:
     measured = list(of_requests(view, caller, peer=callee))
-    if measured or view.requests("failures", caller):
+    if measured or caller in view.past.traced or view.requests("failures", caller):
         return [harm for harm in measured if _hurts(view, harm)]
     # With no measure of its requests, a caller's log is all that tells of its failed calls.
     complaints = view.changed(Key(Signal.COMPLAINT, caller, peer=callee))
@@ -216,6 +216,6 @@ def _skipped_steps(view: Comparison, names: list[str]) -> list[Harm]:
     keys = [key for key in keys if key.subject not in edited or not key.detail.partition(THEN)[2].startswith(LOGGED)]
     shifts = filter(None, (view.changed(key, rises=False) for key in keys))
     always = [
-        shift for shift in shifts if shift.usual >= th.ALWAYS and not is_error(shift.key.detail.partition(THEN)[2])
+        shift for shift in shifts if shift.usual >= th.ALWAYS and shift.observed <= th.QUIET and not is_error(shift.key.detail.partition(THEN)[2])
     ]
     return [Harm(HarmKind.SKIPPED_STEP, shift) for shift in sorted(always, key=lambda shift: -shift.evidence)]

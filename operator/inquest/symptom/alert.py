@@ -5,10 +5,14 @@ import re
 from inquest import thresholds as th
 from inquest.resource.hypothesis import Signal
 from inquest.resource.spec import Spec
-from inquest.signals.comparison import Comparison, Shift
+from inquest.signals.comparison import Comparison, Measure, Shift
 from inquest.signals.meaning import meaning
 from inquest.signals.series import Key
 
+_REQUESTS: dict[Measure, str] = {
+    "failures": r"error|\b5xx|availab|(requests?|calls?) (are )?fail|fail\w* (requests?|rat)",
+    "latency": r"latency|slow|time[ds]? ?out|\bp9\d",
+}
 _RESOURCES = {
     r"memory|\boom": ("memory", "memory_of_limit"),
     r"cpu|throttl": ("cpu_of_limit", "cpu_throttled"),
@@ -22,6 +26,11 @@ def _words(spec: Spec) -> str:
 
 def mentions_backlog(spec: Spec) -> bool:
     return bool(re.search(r"queue|backlog|lag\b|behind", _words(spec)))
+
+
+def measures(spec: Spec) -> set[Measure]:
+    """The measures of requests that the question speaks of."""
+    return {measure for measure, pattern in _REQUESTS.items() if re.search(pattern, (spec.symptom or "").lower())}
 
 
 def keys(spec: Spec, subject: str, known: list[Key]) -> list[Key]:

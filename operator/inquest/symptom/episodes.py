@@ -51,7 +51,7 @@ def find(key: Key, series: Series, lookback: float, noticed: Window, scale: floa
     while stretch and (calm := _last_calm(key, time, value, stretch, usual + smallest)):
         later = _stretch(time[calm:], value[calm:], usual, smallest, after, before)
         stretch = later and (later[0] + calm, later[1] + calm, later[2])
-    if not stretch or stretch[0] < th.MIN_BASELINE:
+    if not stretch or stretch[0] < th.MIN_BASELINE or time[stretch[0] - 1] > before:
         return None
     start, end, score = stretch
     step = statistics.median(np.diff(time))

@@ -29,6 +29,8 @@ class Timing:
     ended: float | None
     step: float
     """Seconds between the samples of metrics."""
+    blip: Window | None = None
+    """A disturbance just before the notice that was too short to see, cut and see again."""
 
     @property
     def reach(self) -> float:
@@ -89,9 +91,11 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
 
     reach = max(th.DETAIL, th.MIN_BASELINE * step)
     until = min(now, noticed + reach)
+    blips = [Window(e.onset, e.ended) for e in found if e.ended and e.ended - e.shown < th.SEEN and step < th.RECENT]
+    found = [episode for episode in found if (episode.onset, episode.ended) not in blips]
     if not found:
         onset = noticed - max(th.PRESUMED, step)
-        return Timing(onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step)
+        return Timing(onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None))
     main = found[0]
     # Several series date each kind of harm, and one of them may be noisy before it. The baseline precedes every kind.
     strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
@@ -122,7 +126,8 @@ class _Search:
         served = [
             key for key in whole if meaning_of(key).role in ("errors", "latency") and "rejected" not in key.detail
         ]
-        found += [replace(e, score=e.score * th.QUIET) for e in self._among(served, signals, th.FITS)]
+        slight = [e for e in self._among(served, signals, th.FITS) if e.shown >= self.noticed - th.RECENT]
+        found += [replace(episode, score=episode.score * th.QUIET) for episode in slight]
         for episode in self._among([key for key in others if key not in own], signals):
             if not whole or episode.key.peer == self.subject or self._felt(episode, whole, signals):
                 found.append(replace(episode, score=episode.score * (th.FITS if whole else 1.0)))
@@ -130,18 +135,19 @@ class _Search:
 
     def _felt(self, episode: Episode, own: list[Key], signals: Signals) -> bool:
         """Whether a dependency's episode left a trace in the subject, or else is failures that began just now."""
-        role = meaning_of(episode.key).role
+        role, recent = meaning_of(episode.key).role, episode.shown >= self.noticed - th.RECENT
+        if episode.ended and episode.ended < self.noticed:
+            return False
         for key in (key for key in own if meaning_of(key).role == role):
-            series = signals.get(key)
-            before, during = (
-                series.within(Window(0, episode.onset)),
-                series.within(Window(episode.onset, episode.ended or math.inf)),
-            )
+            series = _in_blocks(key, signals)
+            before, during = series.within(Window(0, episode.onset)), series.within(Window(episode.onset, math.inf))
             if len(before) and len(during):
                 usual = statistics.usual_mean(before)
-                if statistics.usual_mean(during) - usual >= th.QUIET * least(key, usual):
+                slight = th.QUIET * least(key, usual)
+                evidence = statistics.evidence(before - usual, during - usual, slight, independent=len(before))
+                if statistics.usual_mean(during) - usual >= slight and (recent or evidence >= th.proof(1)):
                     return True
-        return role != "latency" and episode.shown >= self.noticed - th.RECENT
+        return role != "latency" and recent
 
     def _is_harm(self, key: Key, signals: Signals) -> bool:
         if key.signal is not Signal.METRIC:
@@ -155,15 +161,7 @@ class _Search:
     def _among(self, keys: list[Key], signals: Signals, scale: float = 1.0) -> list[Episode]:
         found = []
         for key in keys:
-            series, blur, info = signals.get(key), 0.0, meaning_of(key)
-            if key.signal is Signal.METRIC:
-                blur = signals.lookback(key.detail)
-            elif len(series) >= th.FEW:
-                counted = info.role == "log"
-                extent = (
-                    signals.extent("logs") if counted else Window(series.time[0] - 1e-3, series.time[-1] + th.BLOCK / 2)
-                )
-                series = Series(*statistics.blocks(series.time, series.value, *extent, th.BLOCK, rate=counted)[:2])
+            series, blur = _in_blocks(key, signals), signals.lookback(key.detail) if key.signal is Signal.METRIC else 0.0
             episode = find(key, series, blur, Window(self.since, self.noticed), scale)
             # Any long series has a stretch that looks odd, so one that began long before the notice must be plain.
             if episode and (episode.shown >= self.noticed - th.RECENT or episode.evidence >= th.proof(1)):
@@ -171,3 +169,11 @@ class _Search:
                 doubtful = bool(key.route) + rejected + bool(episode.ended and episode.ended < self.noticed)
                 found.append(replace(episode, score=episode.score * th.MAJORITY**doubtful))
         return found
+
+
+def _in_blocks(key: Key, signals: Signals) -> Series:
+    series, counted = signals.get(key), meaning_of(key).role == "log"
+    if key.signal is Signal.METRIC or not len(series):
+        return series
+    extent = signals.extent("logs") if counted else Window(series.time[0] - 1e-3, series.time[-1] + th.BLOCK / 2)
+    return Series(*statistics.blocks(series.time, series.value, *extent, th.BLOCK, rate=counted)[:2])

@@ -40,7 +40,8 @@ def _untimely(view: Comparison, finding: Finding, cut: float) -> str:
     ):
         return ""
     # Old state is the cause where it is the symptom itself, or where the symptom is as old.
-    asked = context.subject in finding.victims and (finding.never_worked or not context.onset_seen)
+    needed = finding.outage and not context.onset_seen and finding.victims & {*view.graph.below(context.subject or "")}
+    asked = needed or (context.subject in finding.victims and (finding.never_worked or not context.onset_seen))
     unmeasured = context.subject is None and not view.past.metrics.series and not view.past.traced
     if asked or (not context.onset_seen and (unmeasured or now)):
         return ""
@@ -58,7 +59,7 @@ def _unrelated(view: Comparison, finding: Finding) -> str:
     subject = view.context.subject
     if subject is None or subject in (finding.name, *finding.victims):
         return ""
-    if not finding.outage:
+    if not finding.outage and finding.victims:
         return "it still serves its callers"
     # Where its calls are not known, only a measured harm that began with the finding ties the two.
     guessed = not calls_known(view, subject) and view.context.onset_seen and harms(view)
