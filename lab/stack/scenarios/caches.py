@@ -30,8 +30,8 @@ def redis_down(shop: Shop) -> None:
 
 @scenario(
     "redis",
-    "Unresponsive",
-    faults=["Latency", "Unreachable"],
+    "Unreachable",
+    faults=["Latency"],
     why=r"(?i)time(d )?out|no answer|not answer|hang",
     evidence=[log("catalog", "Timeout reading"), span("catalog", "db_system = 'redis' AND duration > 0.9")],
 )

@@ -24,8 +24,8 @@ def payments_429(shop: Shop) -> None:
 
 @scenario(
     PAYMENTS,
-    "Unresponsive",
-    faults=["Latency", "Unreachable"],
+    "Unreachable",
+    faults=["Latency"],
     why=r"(?i)time(d )?out|no answer|not answer|hang",
     evidence=[log("orders", "Read timed out"), span("orders", f"{TO_PAYMENTS} AND duration > 3.9")],
 )

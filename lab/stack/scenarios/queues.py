@@ -19,7 +19,7 @@ def worker_stuck(shop: Shop) -> None:
 
 @scenario(
     "worker",
-    "PoisonMessage",
+    "QueueBacklog",
     why=r"UnicodeEncodeError|could not render",
     evidence=[QUEUE, log("worker", "UnicodeEncodeError")],
     **CELERY,
@@ -57,7 +57,7 @@ def consumer_slow(shop: Shop) -> None:
 
 @scenario(
     "fulfilment",
-    "PoisonMessage",
+    "QueueBacklog",
     why=r"ValueError|invalid literal|could not process",
     evidence=[LAG, log("fulfilment", "invalid literal")],
     **KAFKA,
