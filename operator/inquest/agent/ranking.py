@@ -77,7 +77,7 @@ def merged(before: Sequence[Candidate], after: Sequence[Candidate]) -> list[Cand
 def _faint(view: Comparison, held: list[Harm]) -> Iterator[Harm]:
     """Slight harm may still point somewhere: the subject's, and any plain rise below it."""
     subject, known = view.context.subject, {harm.key for harm in held}
-    plain_here = any(harm.measure and harm.key.subject == subject for harm in held)
+    plain_here = any(harm.measure and subject in (harm.key.subject, None) for harm in held)
     for name in [] if plain_here else scope(view):
         keys = [key for key in view.keys.get(name, ()) if key.detail.startswith("client_latency")]
         waits = [Harm(HarmKind.WAITING, shift) for key in keys if (shift := view.changed(key)) and not view.past.traced]
@@ -97,7 +97,7 @@ def _weight(view: Comparison, harm: Harm, held: list[Harm]) -> float:
     if harm.measure is None:
         return 2 * _sure(shift) * min(shift.size / th.FACTOR, 1)
     size, own = shift.size * harm.weight, view.requests(harm.measure, subject) if subject else None
-    if harm.key.subject == subject:
+    if harm.key.subject == subject or (subject is None and harm in held):
         weight = size / (size + th.QUIET) * max(_sure(view.shift(harm.key, slight=True) or shift), th.FITS)
     else:  # A dependency's harm matters as far as the subject feels it.
         felt = min(own.size / th.QUIET, 1) if own and harm not in held and "client" not in harm.key.detail else 1

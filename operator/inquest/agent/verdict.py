@@ -133,23 +133,12 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
     findings = [c for c in standing if c.finding and c.finding.weight >= th.HARMFUL]
     troubled = bool(state["harms"] or lasting or findings)
     rules_failed = {
-        each.outcome.rule for each in state["trials"] if any(each.hypothesis.name == c.name for c in standing[:1])
+        each.outcome.rule for each in state["trials"] if standing and each.hypothesis.name == standing[0].name
     }
-    if (
-        not verifier.looks
-        and not state["run"].source.live
-        and (
-            troubled
-            or (
-                view.context.cluster.taken
-                and not blind
-                and not len(verifier.state.objects)
-                and not state["run"].source.state(view.context.cluster.taken + 1).objects.num_rows
-            )
-        )
-    ):
-        if Rule.LASTING not in rules_failed:
-            return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
+    source, taken = state["run"].source, view.context.cluster.taken
+    one_snapshot = taken is not None and not source.live and not len(source.state(taken + 1).objects)
+    if not verifier.looks and not source.live and (troubled or one_snapshot) and Rule.LASTING not in rules_failed:
+        return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
     told = harm_line(*_harms(state))
     if troubled and not lasting and (Rule.LASTING in rules_failed or (verifier.looks and not findings)) and not blind:
         return Reason.NOT_REPRODUCED, "The trouble was gone from the held-back data, so nothing is proven."
@@ -163,6 +152,9 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
         brief = f"Requests were worse for a moment, between {wording.clock(blip.start)} and {wording.clock(blip.end)}"
         return Reason.NOT_REPRODUCED, f"{brief}, and have been as usual since.{changed}"
     if blind:
+        asked = [gap.message for gap in state["question"].cluster.gaps(view.context.telemetry, state["run"].spec)]
+        if asked:
+            return Reason.MISSING_DATA, f"{asked[0]}{changed}"
         return Reason.MISSING_DATA, f"No harm was seen, but not everything could be seen: read the gaps.{changed}"
     if changed:
         return Reason.NO_IMPACT, f"No request fails, waits or is left unfinished more than before.{changed}"
@@ -172,7 +164,10 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
         if view.past.traced or view.past.metrics.series
         else ""
     )
-    return Reason.NO_ANOMALY, f"{what}Kubernetes' state shows no cause." if what else "Everything is as its spec asks."
+    return (
+        Reason.NO_ANOMALY,
+        f"{what}Kubernetes' state shows no cause." if what else "Kubernetes' state shows no cause.",
+    )
 
 
 def _what_changed(state: State, standing: list[Candidate]) -> str:

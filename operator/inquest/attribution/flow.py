@@ -134,12 +134,20 @@ class _Flow:
                 return found
         # A call that fails is counted by its callee, but time on the way to it by nobody.
         blind = [c for c in unmeasured if self.measure == "latency" or not self._shift(c)]
+        blind = [callee for callee in blind if not view.rate(name, peer=callee)]
         doubt = f"its calls to {blind[0]} are not measured" if blind else ""
+        # Metrics of HTTP calls say nothing of a database, and an address in a ConfigMap is never read.
+        unseen = sorted(view.context.cluster.services - {name}) if name not in view.past.traced else []
+        stores = [other for other in unseen if other not in view.graph and not view.rate(other)]
+        doubt = doubt or (f"it may be calling {stores[0]}, which nothing measures" if stores else "")
         doubt = doubt or ("" if calls_known(view, name) else "what it calls is not known")
         return {Origin(Part.OWN, name, doubt=doubt): 1.0}
 
     def _quiet(self, caller: str, callee: str) -> bool:
+        """Whether the callee's requests have stopped, and nothing shows that the caller has stopped sending them."""
         own, theirs = self.view.rate(caller), self.view.rate(callee)
+        if self.view.rate(caller, peer=callee):
+            return False
         return bool(own and theirs and own[0] and theirs[1] < th.QUIET * theirs[0] * own[1] / own[0])
 
     def slow_calls(self, name: str, callees: list[str], seconds: float = 0.0) -> Split:

@@ -1,6 +1,5 @@
 """Whose harm it is. Three principles decide: both ends testify, compare with siblings, and silence is passed on."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -210,9 +209,7 @@ def _failed_lookups(view: Comparison, caller: str, callee: str) -> Place | None:
         return None
     askers, hosts = {c.caller for c in failing}, {c.target for c in failing}
     existing = hosts & (view.context.cluster.services or view.past.services)
-    unanswered = {
-        c.target for c in failing if re.search(r"(?i)timeout|timed out|again|temporary|misbehaving|refused", c.example)
-    }
+    unanswered = {complaint.target for complaint in failing if not complaint.no_such_host}
     if len(existing | unanswered) > 1:
         alone = len(askers) == 1 and witnesses.changes(view, caller)
         return Place(caller if alone else CLUSTER_DNS)
@@ -222,9 +219,10 @@ def _failed_lookups(view: Comparison, caller: str, callee: str) -> Place | None:
 def _silent(view: Comparison, name: str, caller: str) -> Place:
     """A service that does not answer may be waiting itself."""
     found = witnesses.findings(view, name)
-    if any(finding.fault not in SYMPTOMS for finding in found):
+    if any(finding.fault not in SYMPTOMS for finding in found) or _short_itself(view, name):
         return Place(name)
-    if place := behind(view, name):
+    waited = view.requests("latency", caller, peer=name)
+    if place := behind(view, name, seconds=th.FITS * waited.change if waited else 0.0):
         return place
     unseen = [callee for callee in view.graph.callees(name) if not _seen_well(view, callee)]
     # One that hangs soon fails its probes, and from then on its callers are refused at once.
@@ -234,8 +232,14 @@ def _silent(view: Comparison, name: str, caller: str) -> Place:
     probes = (client_error(" ".join((finding.statement, *finding.evidence[:1]))) for finding in found)
     hangs = _slow(view, caller, name) or stuck or ClientError.TIMED_OUT in probes
     crashes = any(finding.fault is Fault.CRASH_LOOP for finding in found)
-    own = crashes or witnesses.at_limit(view, name) or witnesses.changes(view, name)
+    own = crashes or witnesses.changes(view, name)
     return Place(name, doubt=f"it may be waiting for {unseen[0]}" if hangs and unseen and not own else "")
+
+
+def _short_itself(view: Comparison, name: str) -> bool:
+    """Whether its own signals show a shortage that waiting for a dependency does not bring about."""
+    own = (m for m in view.context.mechanisms if m.side != "callee" and not m.fills_when_waiting)
+    return bool(witnesses.at_limit(view, name)) or any(witnesses.shown(view, name, each) for each in own)
 
 
 def _seen_well(view: Comparison, name: str) -> bool:
@@ -243,15 +247,18 @@ def _seen_well(view: Comparison, name: str) -> bool:
     return bool(clients) and not any(clients)
 
 
-def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False) -> Place | None:
+def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False, seconds: float = 0.0) -> Place | None:
     """The dependency in trouble that the service waits for or makes up for, if there is one.
 
     With `quietly`, only one whose trouble shows in its own metrics and in no span of the service.
+    A slow one must add at least `seconds` to a call.
     """
-    return view.once(("behind", name, but, quietly), lambda: _behind(view, name, {name, but}, quietly))
+    return view.once(
+        ("behind", name, but, quietly, seconds), lambda: _behind(view, name, {name, but}, quietly, seconds)
+    )
 
 
-def _behind(view: Comparison, name: str, passed: set[str], quietly: bool) -> Place | None:
+def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, seconds: float) -> Place | None:
     known = [callee for callee in view.graph.callees(name) if callee not in passed]
     # Without its spans, the service's data stores are not known to be its own.
     others = [] if name in view.past.traced else sorted(view.present.services - passed - {*view.graph.above(name)})
@@ -260,16 +267,17 @@ def _behind(view: Comparison, name: str, passed: set[str], quietly: bool) -> Pla
         if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):
             return Place(callee, through=name)
     own = view.requests("latency", name)
-    sizes = sorted((_trouble(view, callee, own.usual if own else 0.0), callee) for callee in ([] if quietly else known))
+    least = max(seconds, th.FACTOR * own.usual if own else 0.0)
+    sizes = sorted((_trouble(view, callee, least), callee) for callee in ([] if quietly else known))
     if not sizes or not sizes[-1][0]:
         return None
     size, worst = sizes[-1]
-    place = _behind(view, worst, {*passed, worst}, quietly) or Place(worst)
+    place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst)
     rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
     return replace(place, through=name, doubt=f"{name} may as well wait for {rivals[0]}" if rivals else place.doubt)
 
 
-def _trouble(view: Comparison, callee: str, usual: float) -> float:
+def _trouble(view: Comparison, callee: str, least: float) -> float:
     """How badly the callee serves its clients, in multiples of what would hold this one up. Zero if it does not."""
     if witnesses.is_down(view, callee):
         return 1 / th.MORE_FAILURES
@@ -282,7 +290,8 @@ def _trouble(view: Comparison, callee: str, usual: float) -> float:
         failing = view.requests("failures", *requests)
         if failing and failing.holds and failing.change >= th.MINOR:
             sizes.append(failing.size)
-        slow = view.requests("latency", *requests)
-        if slow and slow.holds and slow.change >= th.FACTOR * usual:
-            sizes.append(min(slow.change / (usual or slow.usual), 1 / th.MORE_FAILURES))
+        # Time that its own measure does not show is lost on the way to it.
+        slow = view.requests("latency", callee) or view.requests("latency", *requests)
+        if slow and slow.holds and slow.change >= least:
+            sizes.append(min(slow.change / (least or slow.usual), 1 / th.MORE_FAILURES))
     return max(sizes)

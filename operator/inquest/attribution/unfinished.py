@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest import thresholds as th
-from inquest.attribution import flow
+from inquest.attribution import flow, witnesses
 from inquest.attribution.origins import Origin, Part, Split
+from inquest.kube.findings import ChangeKind
 from inquest.resource.hypothesis import Signal
 from inquest.signals.comparison import Comparison
 from inquest.signals.errors import new_errors
@@ -119,6 +120,15 @@ def _flooding(view: Comparison, holder: str, consumer: str) -> list[str]:
 
     callers = {*view.graph.callers(holder), *view.graph.callers(consumer)} - {consumer}
     senders = [name for name in sorted(callers) if rose(view.rate(name, peer=holder))]
+    started = (
+        name for name in sorted(callers) for change in witnesses.changes(view, name) if change.kind is ChangeKind.JOB
+    )
+    senders = senders or list(started)
     logged = view.changed(Key(Signal.LOG, consumer)) and not new_errors(view, consumer)
     more = rose(inflow(view, holder)) or rose(view.rate(consumer)) or logged
-    return (senders or [holder]) if more or (senders and not has_stopped(view, holder, consumer)) else []
+    return (
+        (senders or [holder])
+        if more
+        or (any(rose(view.rate(name, peer=holder)) for name in senders) and not has_stopped(view, holder, consumer))
+        else []
+    )

@@ -139,7 +139,7 @@ mechanisms:
     facts: [memory_runs_short]
   - fault: GcPauses
     says: stalls to collect garbage
-    signals: [gc_time]
+    signals: [gc_time, {metric: heap_of_limit, above: 0.95}]
     facts: [logs_pauses]
     when: [slow]
   - fault: CpuThrottled

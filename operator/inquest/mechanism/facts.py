@@ -180,7 +180,12 @@ def queueing(site: Site) -> Shown:
         o.part is not Part.OWN and o.service == site.name and part > th.MINOR
         for o, (part, _) in site.share.origins.items()
     )
-    if view.present.sampled("spans", site.name) or slow(site) is None or calling:
+    if slow(site) is None or calling:
+        return None
+    counted = [shift for shift in site.changed(Signal.METRIC, "in_flight") if shift.change >= th.MIN_BASELINE]
+    if counted and site.mostly(Part.TRANSIT):
+        return counted
+    if view.present.sampled("spans", site.name):
         return None
     before, now = (_in_progress(series) for series in (view.past.get(key), view.series(key)))
     if len(before) < th.FEW or len(now) < th.FEW:
@@ -251,6 +256,9 @@ def odd_pod(site: Site) -> tuple[str, float] | None:
     """The pod that has nearly all the bad requests, and how many its siblings would have had if they were as bad."""
     series, bad = bad_requests(site)
     served, hits = series.parties(), series[bad].parties()
+    logged = [error.key for error in new_errors(site.view, site.name) if error.key and error.key.signal is Signal.LOG]
+    if not served.keys() - {""} and logged and site.harm.kind is HarmKind.FAILURES:
+        served, hits = (site.view.series(key).parties() for key in (Key(Signal.LOG, site.name), logged[0]))
     if not hits:
         return None
     pod, count = hits.most_common(1)[0]

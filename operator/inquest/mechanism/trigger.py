@@ -121,17 +121,36 @@ def _surge(site: Site, explanation: Explanation) -> Trigger | None:
     """More demand at the place that comes from outside. Retries add demand too, but only further in."""
     view = site.view
     overloaded = explanation.general or explanation.mechanism.fills_when_waiting or explanation.mechanism.shared
-    if not (overloaded and busier(view, site.name)) or site.harm.measure is None:
+    if not overloaded or site.harm.measure is None:
         return None
-    chain = [name for name in (site.name, *view.graph.above(site.name)) if busier(view, name)]
+    above = (site.name, *view.graph.above(site.name)) if busier(view, site.name) else ()
+    chain = [name for name in above if busier(view, name)]
     doors = [name for name in chain if not any(view.rate(caller) for caller in view.graph.callers(name))]
     demand = view.metric(doors[0], "requests") if doors else None
-    if not doors or (demand and not demand.holds):
+    if not doors:
+        return _busy_route(site)
+    if (demand and not demand.holds) or not any((s := view.requests("latency", name)) and s.holds for name in chain):
         return None
     senders = view.graph.callers(doors[0])
     culprit = senders[0] if len(senders) == 1 else doors[0]
     statement = wording.change(demand) if demand else f"{doors[0]} gets far more requests than it did"
     return Trigger(statement, culprit, Fault.TRAFFIC_SURGE, shifts=[demand] if demand else [])
+
+
+def _busy_route(site: Site) -> Trigger | None:
+    """A client that nothing measures shows only by the route that it asks for."""
+    view = site.view
+    routes = {key.route for key in view.keys.get(site.name, ()) if key.route}
+    took = {route: float(view.series(Key(Signal.DURATION, site.name, route=route)).value.sum()) for route in routes}
+    new = [route for route in sorted(routes) if not len(view.past.get(Key(Signal.DURATION, site.name, route=route)))]
+    if len(view.past.get(Key(Signal.DURATION, site.name))) < 1 / th.MORE_FAILURES:
+        return None
+    heavy = next((route for route in new if took[route] > th.MAJORITY * sum(took.values())), None)
+    return (
+        Trigger(f"Requests for {heavy} began, and take most of {wording.of(site.name)} time", site.name)
+        if heavy
+        else None
+    )
 
 
 def busier(view: Comparison, name: str) -> bool:

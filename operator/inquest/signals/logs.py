@@ -85,15 +85,22 @@ class Logs:
         self._lines, self._exceptions, self.trace = table["line"], table["exception"], trace
         self.time = seconds(table["time"])
         self.service, self.names = encode(table["service"])
+        self._pod, self._pods = encode(table["pod"])
         self.template, self.templates = templates(_headlines(table))
 
     def series(self) -> Iterator[tuple[Key, Series]]:
         ones = np.ones(len(self.time))
         for (service,), rows in groups(self.time, self.service):
-            yield Key(Signal.LOG, self.names[service]), Series(self.time[rows], ones[: len(rows)])
+            yield (
+                Key(Signal.LOG, self.names[service]),
+                Series(self.time[rows], ones[: len(rows)], self._pod[rows], self._pods),
+            )
         for (service, template), rows in groups(self.time, self.service, self.template):
             if text := self.templates[template]:
-                yield Key(Signal.LOG, self.names[service], text), Series(self.time[rows], ones[: len(rows)])
+                yield (
+                    Key(Signal.LOG, self.names[service], text),
+                    Series(self.time[rows], ones[: len(rows)], self._pod[rows], self._pods),
+                )
 
     def containing(self, service: str, text: str) -> Series:
         """The service's lines that contain the text, in which `<*>` stands for anything."""

@@ -94,8 +94,11 @@ def calls_known(view: Comparison, service: str) -> bool:
     """Whether the call graph has all that the service calls. Addresses in its settings or its log are only some."""
 
     def observed() -> set[str]:
-        listed = view.past.evidence.calls.num_rows > 0
-        return {name for edge in view.past.calls for name in (edge if listed else edge[:1])} | view.past.traced
+        past = view.past
+        # Edges that a mesh or a service graph reports are all that there are, so what they never start from calls nothing.
+        callers = {caller for caller, _ in past.calls - past.traces.edges}
+        shared = past.evidence.calls.num_rows > 0 or len(callers) > th.MAJORITY * len({c for c, _ in past.edges}) >= 1
+        return {name for edge in past.calls for name in (edge if shared else edge[:1])} | past.traced
 
     return service in view.once("observed", observed)
 
@@ -186,6 +189,8 @@ def _of_edge(view: Comparison, caller: str, callee: str) -> list[Harm]:
 def is_felt(view: Comparison, harm: Harm) -> bool:
     """Harm deep down matters by the same rule as a route's: by what it adds to the requests at the top."""
     key, names = harm.key, scope(view)
+    if view.context.subject is None and harm.shift.size >= 1 / th.MINOR:
+        return True  # The question is about every service.
     above = [name for name in (key.subject, *view.graph.above(key.subject)) if name in names]
     above += [view.context.subject] if view.context.subject and view.requests("failures", view.context.subject) else []
     top = (
@@ -216,6 +221,8 @@ def _skipped_steps(view: Comparison, names: list[str]) -> list[Harm]:
     keys = [key for key in keys if key.subject not in edited or not key.detail.partition(THEN)[2].startswith(LOGGED)]
     shifts = filter(None, (view.changed(key, rises=False) for key in keys))
     always = [
-        shift for shift in shifts if shift.usual >= th.ALWAYS and shift.observed <= th.QUIET and not is_error(shift.key.detail.partition(THEN)[2])
+        shift
+        for shift in shifts
+        if shift.usual >= th.ALWAYS and shift.observed <= th.QUIET and not is_error(shift.key.detail.partition(THEN)[2])
     ]
     return [Harm(HarmKind.SKIPPED_STEP, shift) for shift in sorted(always, key=lambda shift: -shift.evidence)]

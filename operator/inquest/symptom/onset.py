@@ -95,7 +95,9 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     found = [episode for episode in found if (episode.onset, episode.ended) not in blips]
     if not found:
         onset = noticed - max(th.PRESUMED, step)
-        return Timing(onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None))
+        return Timing(
+            onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None)
+        )
     main = found[0]
     # Several series date each kind of harm, and one of them may be noisy before it. The baseline precedes every kind.
     strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
@@ -161,7 +163,10 @@ class _Search:
     def _among(self, keys: list[Key], signals: Signals, scale: float = 1.0) -> list[Episode]:
         found = []
         for key in keys:
-            series, blur = _in_blocks(key, signals), signals.lookback(key.detail) if key.signal is Signal.METRIC else 0.0
+            series, blur = (
+                _in_blocks(key, signals),
+                signals.lookback(key.detail) if key.signal is Signal.METRIC else 0.0,
+            )
             episode = find(key, series, blur, Window(self.since, self.noticed), scale)
             # Any long series has a stretch that looks odd, so one that began long before the notice must be plain.
             if episode and (episode.shown >= self.noticed - th.RECENT or episode.evidence >= th.proof(1)):

@@ -68,7 +68,7 @@ def of_state(finding: Finding, taken: float, *, second: bool = False, found: boo
 
 def cite(view: Comparison, key: Key, source: Source) -> Citation:
     subject, detail, window = key.subject, key.detail, view.window
-    caller = next((name for name, _ in view.series(key).parties().most_common(1)), subject)
+    caller = subject if key.peer else next((name for name, _ in view.series(key).parties().most_common(1)), subject)
     match key.signal:
         case Signal.METRIC:
             return source.cite("metrics", subject, detail, window, peer=key.peer or None, route=key.route or None)

@@ -7,7 +7,7 @@ from functools import cached_property
 from inquest import thresholds as th
 from inquest.attribution import shares
 from inquest.attribution.origins import Part, Share
-from inquest.attribution.places import SYMPTOMS, behind
+from inquest.attribution.places import SYMPTOMS
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
 from inquest.faults import Fault
@@ -24,6 +24,7 @@ from inquest.symptom import Harm, HarmKind, harms, of_requests
 from inquest.symptom.onset import Timing
 from inquest.verify import checks, predictions, state
 from inquest.verify.outcome import Outcome, Proof, Rule
+from inquest.verify.rivals import rival
 
 
 class Verifier:
@@ -185,8 +186,8 @@ class Verifier:
             doubt = share.doubt if share.certain <= th.MAJORITY and not weak else ""
             rule = Rule.AMBIGUOUS if doubt else Rule.STRICT
             return Outcome(None, rule, doubt or rule, done, early or (not doubt and not self.complete))
-        if rival := self._rival(look, name, share):
-            return Outcome(None, Rule.AMBIGUOUS, rival, done, early)
+        if other := rival(look, name, share, self._timing.cut):
+            return Outcome(None, Rule.AMBIGUOUS, other, done, early)
 
         owned = {each.kind: (each, part) for _, each, part in reversed(proven)}
         site = Site(look, name, {harm.kind: (harm, share)} | {k: v for k, v in owned.items() if k is not harm.kind})
@@ -215,49 +216,6 @@ class Verifier:
         for service in dict.fromkeys([name, self._context.subject or name]):
             measured = [harm for harm in of_requests(look, service) if harm.kind is not HarmKind.REJECTIONS]
             yield from (checks.of_shift(look, harm.shift, self._source, bar) for harm in measured)
-
-    def _rival(self, look: Comparison, name: str, share: Share) -> str:
-        """A place may be the victim of a finding, or of a dependency that owns other harm."""
-        needs = {name, *look.graph.callees(name)}
-        for finding in self._context.findings:
-            covers = finding.weight >= th.HARMFUL and finding.outage and finding.victims & needs
-            if covers and not state.objection(look, finding, self._timing.cut):
-                return f"it follows from this: {finding.statement}"
-        owners = [
-            (harm, each[0]) for harm in harms(look) if (each := shares(look, harm)) and each[0].certain > th.MAJORITY
-        ]
-        throws = any(
-            harm.kind is HarmKind.FAILURES and s.name == name and s.main.part is Part.OWN and s.main.operation
-            for harm, s in owners
-        )
-        skipping = {
-            s.name
-            for harm in harms(look)
-            if not harm.measure and harm.shift.evidence >= th.proof(1)
-            for s in shares(look, harm)[:1]
-        }
-        if all(harm.kind is HarmKind.SKIPPED_STEP for harm, s in owners if s.name == name):
-            if others := sorted(
-                {*skipping, *(s.name for _, s in owners if _.measure)} - {name, *look.graph.above(name)}
-            ):
-                return f"{others[0]} changed too, and a skipped step does not show which came first"
-        if share.main.part is Part.OWN and not throws and (troubled := behind(look, name)):
-            return f"its dependency {troubled.name} is in trouble too"
-        below = look.graph.below(name)
-        for _, other in owners:
-            if (
-                other.name in below
-                and name not in look.graph.below(other.name)
-                and not throws
-                and not _loaded(look, other)
-            ):
-                return f"its dependency {other.name} is in trouble too"
-            related = other.name in look.graph.above(name) or set(look.graph.callers(name)) & {
-                *look.graph.callers(other.name)
-            }
-            if other.name != name and related and _loaded(look, share) and not _loaded(look, other):
-                return f"it gets more calls while {other.name} is in trouble"
-        return ""
 
     def _recovered(self, harm: Harm) -> bool:
         window = self.view.window
@@ -329,13 +287,6 @@ def _through(view: Comparison, harm: Harm, finding: Finding) -> Share | None:
     total = sum(share.certain if finding.fault in SYMPTOMS else share.fraction for share in touched)
     origins = {origin: part for share in touched for origin, part in share.origins.items()}
     return Share(touched[0].name, touched[0].kind, origins) if total > th.MAJORITY else None
-
-
-def _loaded(view: Comparison, share: Share) -> bool:
-    """Whether it is only slower under more calls."""
-    origin = share.main
-    rate = view.rate(origin.service, peer=origin.peer) if origin.peer == share.name else view.rate(share.name)
-    return bool(rate and rate[1] >= th.FACTOR * rate[0] > 0)
 
 
 def _overloaded(site: Site) -> bool:
