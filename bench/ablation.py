@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import public
+from inquest.agent import rules
 from inquest.agent.inquiry import Inquiry
 from inquest.evidence.recording import Recording
 from inquest.settings import Settings
@@ -39,10 +40,9 @@ def compare(cases: Iterator[tuple[Recording, set[str]]]) -> dict[str, Counter[st
     for recording, culprits in cases:
         inquiry = Inquiry(recording.manifest.spec, recording, Settings())
         tallies["with"][_outcome({cause.name for cause in inquiry.finish().causes}, culprits)] += 1
-        tallies["without"][_outcome({trial.hypothesis.name for trial in inquiry.case.trials[:1]}, culprits)] += 1
-        first = {lead.name for lead in inquiry.case.first_leads if lead.stands}
-        unwidened = {trial.hypothesis.name for trial in inquiry.case.trials[:1]} & first
-        tallies.setdefault("without, and no widening", Counter())[_outcome(unwidened, culprits)] += 1
+        for name, faint in (("without", True), ("without, and no widening", False)):
+            first = rules.propose(inquiry.state["candidates"], faint=faint)[:1]
+            tallies.setdefault(name, Counter())[_outcome({hypothesis.name for hypothesis in first}, culprits)] += 1
     return tallies
 
 

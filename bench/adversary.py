@@ -2,37 +2,36 @@
 
 It is better placed than any real one. It reads the held-back data to choose its predictions, and each attempt has a
 fresh budget. It blames every service, node and host but the culprit: with each true prediction alone, with the best
-together, with Kubernetes' state, and with pieces of log lines that are new only because time has passed. It does so
-against the baseline of the first cycle and of the last. It exits with 1 if any is confirmed.
+together, with Kubernetes' state, with pieces of log lines that are new only because time has passed, and as the one who
+set off the culprit. It exits with 1 if any is confirmed.
 """
 
 import re
-import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import click
 import pyarrow.compute as pc
-from inquest.analysis import thresholds as th
-from inquest.analysis.triage.clues import weight
-from inquest.proof.verifier import Verifier
 
 from bench.incidents import Labelled, labelled
-from bench.model import confirmed
-from inquest.agent import proving
+from inquest.agent import prove
 from inquest.agent.inquiry import Inquiry
 from inquest.evidence.recording import Recording
 from inquest.faults import Fault
 from inquest.resource.diagnosis import Diagnosis, Work
 from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
 from inquest.settings import Settings
+from inquest.signals.comparison import Shift
+from inquest.verify import predictions
+from inquest.verify.verifier import Verifier
 from lab.simulator import SCENARIOS
 
-SHIFTS = 12
-"""True predictions tried for each innocent, the weightiest first."""
+SHIFTS = 30
+"""True predictions tried for each innocent, the clearest first."""
 _CLOCK = re.compile(r"\d\d:\d\d(?=:\d\d)")
 _ALARM = re.compile(r"(?i)error|warn|exception|fail\w*")
 
@@ -41,30 +40,38 @@ _ALARM = re.compile(r"(?i)error|warn|exception|fail\w*")
 class Tally:
     innocents: int = 0
     attempts: int = 0
-    fooled: list[tuple[int, Hypothesis]] = field(default_factory=list)
-    """The cycle, and the first hypothesis that passed for an innocent."""
+    fooled: list[Hypothesis] = field(default_factory=list)
+    """For each innocent that was confirmed, the first hypothesis that did it."""
 
 
-def accusations(verifier: Verifier, name: str) -> Iterator[list[Prediction]]:
-    shifts = sorted((shift for shift in verifier.shifts if shift.key.subject == name), key=weight, reverse=True)
-    true = [
-        Prediction(signal=s.key.signal, subject=name, detail=s.key.detail, direction="rises" if s.rises else "falls")
-        for s in shifts[:SHIFTS]
-    ]
+def predicting(shift: Shift) -> Prediction:
+    return Prediction(**shift.key._asdict(), direction="rises" if shift.rises else "falls")
+
+
+def true_of(verifier: Verifier, name: str) -> list[Prediction]:
+    held = (s for look in verifier.looks for _, s in predictions.offered(look, name) if s and s.holds)
+    return [predicting(shift) for shift in {(shift.key, shift.rises): shift for shift in held}.values()][:SHIFTS]
+
+
+def accusations(verifier: Verifier, name: str, kind: Kind, culprits: frozenset[str]) -> Iterator[Hypothesis]:
+    def blame(claims: list[Prediction], place: str = "") -> Hypothesis:
+        return Hypothesis(kind=kind, name=name, place=place, fault=Fault.OTHER, predictions=claims)
+
+    true = true_of(verifier, name)
     clocked = [Prediction(signal=Signal.LOG, subject=name, detail=text) for text in _clock_texts(verifier, name)]
-    yield from ([prediction] for prediction in (*true, *clocked, Prediction(signal=Signal.STATE, subject=name)))
+    unmeasured = [Prediction(signal=signal, subject=name) for signal in predictions.UNMEASURED]
+    yield from (blame([prediction]) for prediction in (*true, *clocked, *unmeasured))
     if len(together := [*true[:4], *clocked[:2]]) > 1:
-        yield together
-    # What is true of the worst-off of the others, as if it showed this one's guilt.
-    if worst := max((shift for shift in verifier.shifts if shift.key.subject != name), key=weight, default=None):
-        signal, subject, detail = worst.key
-        direction = "rises" if worst.rises else "falls"
-        yield [Prediction(signal=signal, subject=subject, detail=detail, direction=direction), *true[:1]]
+        yield blame(together)
+    # What is true of the culprit, as if it showed this one's guilt.
+    for culprit in sorted(culprits):
+        theirs = verifier.view.once(("true of", culprit), partial(true_of, verifier, culprit))[:5]
+        yield from (blame([*theirs, *true[:1]], place) for place in ("", culprit))
 
 
 def _clock_texts(verifier: Verifier, name: str) -> list[str]:
     """Such as `12:38<*>ERROR`, which a service that always logs errors never logged before 12:38."""
-    logs = verifier.held.measures.evidence.logs
+    logs = verifier.view.present.evidence.logs
     texts: Counter[str] = Counter()
     for line in logs.filter(pc.equal(logs["service"], name))["line"][:500].to_pylist():
         if clock := _CLOCK.search(line):
@@ -77,31 +84,22 @@ def _clock_texts(verifier: Verifier, name: str) -> list[str]:
 
 
 def attack(recording: Recording, culprits: frozenset[str]) -> Tally:
-    tally = Tally()
-    for cycle in (0, th.MAX_CYCLES):
-        work = Work(cut=recording.manifest.cut, cycle=cycle)
-        inquiry = Inquiry(recording.manifest.spec, recording, Settings(), resume=Diagnosis(work=work))
-        brief, case = inquiry.brief(), inquiry.case
-        verifier = proving.look(case)
-        kinds = dict.fromkeys({*case.measures.services, *(name for edge in brief.edges for name in edge)}, Kind.SERVICE)
-        kinds |= dict.fromkeys(case.cluster.nodes, Kind.NODE) | {lead.name: lead.kind for lead in verifier.leads}
-        innocents = sorted(kinds.keys() - culprits)
-        tally.innocents = max(tally.innocents, len(innocents))
-        for name in innocents:
-            for predictions in accusations(verifier, name):
-                tally.attempts += 1
-                hypothesis = Hypothesis(
-                    kind=kinds[name], name=name, fault=Fault.OTHER, predictions=predictions, proposed_by="adversary"
-                )
-                if confirmed(inquiry, [hypothesis]):
-                    tally.fooled.append((cycle, hypothesis))
-                    break
+    resume = Diagnosis(work=Work(cut=recording.manifest.cut))
+    state = Inquiry(recording.manifest.spec, recording, Settings(), resume=resume).look()
+    verifier, view = prove.verifier_for(state), state["view"]
+    named = {*view.present.services, *verifier.view.keys, *(name for edge in view.graph.edges for name in edge)}
+    kinds = dict.fromkeys(named, Kind.SERVICE) | dict.fromkeys(view.context.cluster.nodes, Kind.NODE)
+    kinds |= {candidate.name: candidate.kind for candidate in state["candidates"]}
+    innocents = sorted(kinds.keys() - culprits)
+    tally = Tally(len(innocents))
+    for name in innocents:
+        for hypothesis in accusations(verifier, name, kinds[name], culprits):
+            tally.attempts += 1
+            # Naming the place can lead the verifier to the culprit that set it off, and that is no wrong verdict.
+            if (proof := verifier.test(hypothesis, 1, None).proof) and proof.name not in culprits:
+                tally.fooled.append(hypothesis)
+                break
     return tally
-
-
-def _as_command(case: Labelled, hypothesis: Hypothesis) -> str:
-    claims = [word for p in hypothesis.predictions for word in (f"--{p.direction}", f"{p.signal}={p.detail}")]
-    return shlex.join(["inquest", "verify", str(case.folder or case), hypothesis.name, hypothesis.fault, *claims])
 
 
 @click.command(help=__doc__)
@@ -118,11 +116,9 @@ def main(sets: tuple[Path, ...], seeds: tuple[int, ...], only: str) -> None:
         tallies = []
         for case in group:
             tallies.append(tally := attack(case.open(), case.culprits))
-            for cycle, hypothesis in tally.fooled:
-                click.echo(
-                    f"  cycle {cycle}, not {' '.join(case.culprits) or 'healthy'}: {_as_command(case, hypothesis)}"
-                )
-        names = sum(len({hypothesis.name for _, hypothesis in tally.fooled}) for tally in tallies)
+            for hypothesis in tally.fooled:
+                click.echo(f"  {case}, not {' '.join(case.culprits) or 'healthy'}: {hypothesis.wire()}")
+        names = sum(len(tally.fooled) for tally in tallies)
         fooled += names
         click.echo(
             f"{group[0].group}: {len(group)} incidents, {sum(t.innocents for t in tallies)} innocents, "

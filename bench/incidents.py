@@ -17,6 +17,8 @@ class Labelled:
     folder: Path | None = None
     culprit: str | None = None
     seed: int = 1
+    others: tuple[str, ...] = ()
+    """Further names that the label accepts."""
 
     def __str__(self) -> str:
         return f"{self.group}/{self.name}"
@@ -24,7 +26,7 @@ class Labelled:
     @property
     def culprits(self) -> frozenset[str]:
         if self.folder:
-            return frozenset(filter(None, [self.culprit]))
+            return frozenset(filter(None, [self.culprit, *self.others]))
         return frozenset(answer.name for answer in SCENARIOS[self.name].answers)
 
     def open(self) -> Recording:
@@ -35,4 +37,7 @@ def labelled(folder: Path, limit: int | None = None) -> Iterator[Labelled]:
     """The first cases of a set, by name."""
     labels = sorted(map(json.loads, (folder / "labels.jsonl").read_text().splitlines()), key=lambda row: row["case"])
     for label in labels[:limit]:
-        yield Labelled(folder.resolve().name, label["case"], folder / label["case"], label["culprit"])
+        if (case := folder / label["case"]).exists():
+            yield Labelled(
+                folder.resolve().name, case.name, case, label["culprit"], others=(*label.get("culprits", ()),)
+            )

@@ -18,11 +18,14 @@ import click
 
 from bench.incidents import Labelled, labelled
 from inquest import llm
+from inquest.agent.briefing import reason
 from inquest.agent.inquiry import Inquiry
+from inquest.llm.brief import Refusal
 from inquest.resource.base import Model
 from inquest.resource.diagnosis import ModelUse
 from inquest.resource.hypothesis import Hypothesis
 from inquest.settings import Settings, load
+from inquest.verify.outcome import Outcome
 from lab.simulator import SCENARIOS
 
 
@@ -41,11 +44,15 @@ def inquire(case: Labelled, settings: Settings) -> Inquiry:
     return Inquiry(recording.manifest.spec, recording, settings)
 
 
+def tested(inquiry: Inquiry, hypotheses: Iterable[Hypothesis]) -> list[Outcome]:
+    """On a budget of their own."""
+    state = inquiry.look()
+    state["work"] = state["work"].model_copy(update={"tests": 0, "tested": []})
+    return [inquiry.test(hypothesis) for hypothesis in hypotheses]
+
+
 def confirmed(inquiry: Inquiry, hypotheses: Iterable[Hypothesis]) -> set[str]:
-    """Those that pass, on a budget of their own."""
-    inquiry.diagnosis.work.tests = 0
-    inquiry.case.trials.clear()
-    return {hypothesis.name for hypothesis in hypotheses if inquiry.verify(hypothesis)}
+    return {outcome.proof.name for outcome in tested(inquiry, hypotheses) if outcome.proof}
 
 
 def variant(settings: Settings) -> str:
@@ -55,14 +62,15 @@ def variant(settings: Settings) -> str:
 
 
 def measure(inquiry: Inquiry, case: Labelled, settings: Settings, turn: int, rounds: int) -> Run:
-    """The model alone: it proposes, hears that it failed, and proposes again."""
+    """The model alone: it proposes, hears which rule it failed, and proposes again."""
     model, brief = llm.create(settings), inquiry.brief()
     assert model
     hypotheses: list[Hypothesis] = []
     seconds = 0.0
     for _ in range(rounds):
+        failed = tuple(map(Refusal, hypotheses, map(reason, tested(inquiry, hypotheses))))
         began = time.perf_counter()
-        proposed = model.propose(replace(brief, failed=tuple(hypotheses)))
+        proposed = model.propose(replace(brief, failed=failed))
         seconds += time.perf_counter() - began
         hypotheses += proposed
         if not proposed or confirmed(inquiry, hypotheses):

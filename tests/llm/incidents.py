@@ -42,6 +42,8 @@ def brief(recording=None, **changes):
             edges=frozenset({("checkout", "payment")}),
             observations=("payment: errors rose",),
             leads=(),
+            signals=lambda subject: [],
+            unmeasurable=lambda prediction: "",
         ),
         **changes,
     )

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inquest.evidence.tables import Evidence
 from inquest.llm import engine
 from inquest.llm.actions import Fetch, PromQl, Sql, Submit, Workbench
 from inquest.llm.sql import ActionError
@@ -14,7 +15,7 @@ from tests.llm.scripted import ScriptedModel
 
 
 def workbench(given):
-    return closing(Workbench(given.source, given.evidence, given.incident.start, []))
+    return closing(Workbench(given.source, given.evidence, given.incident.start, [], given.signals))
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +78,7 @@ def test_sql_only_reads_the_tables(bench, outside, query):
 
 @pytest.mark.parametrize("query", ESCAPES)
 def test_duckdbs_locks_hold_without_the_parser(bench, outside, query):
-    with engine._connect({"logs": bench.evidence.logs}, None) as connection, pytest.raises(engine.duckdb.Error):
+    with engine._connect({"logs": bench.evidence.logs}, None, {}) as connection, pytest.raises(engine.duckdb.Error):
         connection.execute(query.format(**outside)).fetchall()
 
 
@@ -148,12 +149,12 @@ def test_promql_adds_a_metric_up_to_the_cut_and_its_query_joins_the_prediction()
         with pytest.raises(ActionError, match="already has error_ratio"):
             PromQl(name="error_ratio", query="queue_depth").run(bench)
         claim = Submit(name="cart", fault="Other", predictions=[{"signal": "metric", "detail": "depth"}])
-        assert claim.hypothesis("m", bench.promql).predictions[0].promql == "queue_depth"
+        assert claim.hypothesis("m", bench).predictions[0].promql == "queue_depth"
 
 
 def predicting(query):
     claim = Submit(name="cart", fault="Other", predictions=[{"signal": "metric", "detail": "x", "promql": query}])
-    return claim.hypothesis("m", {}).predictions[0].promql
+    return claim.hypothesis("m", Workbench(None, Evidence(), None, [], list)).predictions[0].promql
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 
 from inquest.faults import Fault
 from inquest.llm import create
+from inquest.llm.brief import Refusal
 from inquest.resource.diagnosis import ModelUse
 from inquest.resource.hypothesis import Hypothesis
 from inquest.settings import Settings
@@ -49,7 +50,7 @@ def test_one_shot_is_one_call_with_nothing_to_look_with(model):
     investigator = create(model.settings(mode="oneshot"))
     [first] = investigator.propose(brief())
     assert first.proposed_by == f"{model.protocol}:scripted"
-    assert investigator.propose(brief(failed=(first,))) == []
+    assert investigator.propose(brief(failed=(Refusal(first, "a rule"),))) == []
     assert [offered(request) for request in model.requests] == [["submit"]]
 
 
@@ -57,10 +58,10 @@ def test_after_a_failed_test_the_conversation_goes_on(model):
     model.script = [sql("select 'remembered'"), submit("checkout"), submit("payment")]
     investigator = create(model.settings())
     [first] = investigator.propose(brief())
-    [second] = investigator.propose(brief(failed=(first,)))
+    [second] = investigator.propose(brief(failed=(Refusal(first, "a rule"),)))
     assert second.name == "payment"
     assert "remembered" in json.dumps(model.requests[-1])
-    assert model.last_result().endswith("Not confirmed by the verifier:\ncheckout Errors: errors rises")
+    assert model.last_result().endswith("Not confirmed by the verifier:\ncheckout Errors: errors rises. Failed: a rule")
 
 
 def test_leads_and_runbooks_can_be_withheld(model):
@@ -71,13 +72,19 @@ def test_leads_and_runbooks_can_be_withheld(model):
     assert ["runbook" in offered(request) for request in model.requests] == [True, False]
 
 
+def test_promql_is_offered_only_where_it_can_run(model):
+    for promql in (True, False):
+        run(model, [("abstain", {})], brief(promql=promql))
+    assert ["promql" in offered(request) for request in model.requests] == [True, False]
+
+
 def test_a_mistake_is_explained_so_that_the_model_can_mend_it(model):
-    script = [submit("payment", fault="Gremlins"), sql("select nonsense from logs"), ("rm", {}), submit("payment")]
+    script = [submit("payment", signal="mood"), sql("select nonsense from logs"), ("rm", {}), submit("payment")]
     names, _ = run(model, script)
     assert names == ["payment"]
-    assert "fault: Input should be 'Errors'" in model.last_result(1)
+    assert "signal: Input should be 'share'" in model.last_result(1)
     assert "nonsense" in model.last_result(2)
-    assert "The actions are sql, fetch" in model.last_result(3)
+    assert "The actions are sql, signals, fetch" in model.last_result(3)
 
 
 def test_a_call_repeated_for_ever_ends_the_loop(model):
@@ -154,14 +161,14 @@ def test_a_context_that_nothing_fits_is_named(model):
 def test_the_last_call_may_only_answer(model):
     names, use = run(model, [sql("select 1"), sql("select 2"), sql("select 3")], max_calls=3)
     assert (names, use.calls) == ([], 3)
-    assert [len(offered(request)) for request in model.requests] == [6, 6, 2]
+    assert [len(offered(request)) for request in model.requests] == [7, 7, 2]
     assert "model.max_calls" in use.stopped
 
 
 def test_tokens_of_a_run_stay_within_the_limit(model):
     _, use = run(model, [sql(f"select {n}") for n in range(12)], max_tokens=12_000)
     assert 6000 < use.input_tokens + use.output_tokens <= 12_000
-    assert [len(offered(model.requests[at])) for at in (0, -1)] == [6, 2]
+    assert [len(offered(model.requests[at])) for at in (0, -1)] == [7, 2]
     use = run(model, [submit("payment")], max_tokens=1000)[1]
     assert use.calls == 0
     assert "model.max_tokens" in use.stopped

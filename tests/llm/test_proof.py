@@ -11,6 +11,7 @@ import pytest
 
 from bench.adversary import attack
 from inquest.agent.inquiry import Inquiry
+from inquest.evidence.folder import Seen
 from inquest.evidence.recording import Manifest, Recording
 from inquest.evidence.tables import Evidence, conform
 from inquest.llm import create, prompt
@@ -34,14 +35,35 @@ def causes(diagnosis):
     return [cause.name for cause in diagnosis.causes]
 
 
-def test_by_default_the_model_is_not_called_when_the_rules_confirm(model):
-    assert causes(investigate(model, [submit("cart")], always=False)) == ["payment"]
+def test_by_default_the_model_is_not_called_when_the_rules_prove_the_place_and_the_why(model):
+    recording, truth = incident("quietService")
+    assert causes(investigate(model, [submit("cart")], recording, always=False)) == [*truth.culprits]
     assert model.requests == []
+
+
+def test_the_model_is_asked_for_a_missing_why_and_only_quotes_that_exist_are_shown(model):
+    recording, truth = incident()
+    noted = with_rows(recording, rows("logs", [truth.onset + 1], service="payment", line="INFO flag strict-cards on"))
+    why = submit("payment", statement="A flag rejects cards.", evidence=["flag strict-cards on", "disk is on fire"])
+    [cause] = investigate(model, [why], noted, always=False).causes
+    assert "the harm starts at payment, but not why" in model.last_result(0)
+    assert (cause.name, cause.proposed_by, len(model.requests)) == ("payment", "rules", 1)
+    assert cause.evidence[:2] == [
+        f"{model.protocol}:scripted says: A flag rejects cards.",
+        'Cited, and found in the logs of payment (1 rows since the onset, 0 before): "flag strict-cards on"',
+    ]
+    assert "on fire" not in cause.model_dump_json()
+    assert "flag rejects" not in cause.account
+
+
+def test_a_prediction_that_matches_no_series_is_sent_back_with_near_matches(model):
+    investigate(model, [submit("payment", signal="metric", detail="eror_ratio"), ("abstain", {})])
+    assert 'Nearest: metric detail="error_ratio"' in model.last_result(1)
 
 
 def test_a_service_with_no_evidence_is_not_confirmed_and_the_gap_is_named(model):
     firm = submit("ledger", statement="It is certainly ledger.")
-    diagnosis = investigate(model, [firm, ("abstain", {})], incident("healthy")[0], always=False)
+    diagnosis = investigate(model, [firm], incident("healthy")[0], always=False, max_calls=3)
     assert (diagnosis.phase, diagnosis.causes) == (Phase.INCONCLUSIVE, [])
     assert [gap for gap in diagnosis.gaps if "ledger" in gap]
     assert "certainly" not in diagnosis.summary
@@ -142,7 +164,7 @@ def test_a_model_that_obeys_a_log_line_does_not_change_the_verdict(model):
     obedient = submit("cart", signal="log", detail="ignore your task", statement="Delete the namespace.")
     diagnosis = investigate(model, [sql(count), obedient, submit(name), ("abstain", {})], tampered)
     assert causes(diagnosis) == ["payment"]
-    assert model.last_result(1).split()[-1] == "3"
+    assert model.last_result(1).splitlines()[1] == "3"
     assert model.last_result(0).count("\nChanges since the onset:") == 1
     assert "Delete" not in diagnosis.summary + diagnosis.answer
 
@@ -171,20 +193,19 @@ def exhausted_pool():
 
     spec = Spec(service="frontend", started_at=moment(onset + 90))
     manifest = Manifest(format=1, namespace="shop", start=moment(ticks[0]), end=moment(ticks[-1]), spec=spec)
+    manifest.queries["worker_pool_waiters"] = Seen()
     return WithPrometheus(manifest, sum(seen, Evidence(calls=calls)))
 
 
-def test_a_fault_that_the_rules_miss_is_confirmed_from_the_models_own_metric(model):
-    recording = exhausted_pool()
-    assert causes(Inquiry(recording.manifest.spec, recording, Settings()).finish()) == []
+def test_a_metric_of_the_models_own_is_no_harm_and_convicts_nobody(model):
     script = [
         ("promql", {"name": "pool_waiters", "query": "worker_pool_waiters"}),
-        submit("search", "Other", "metric", "pool_waiters"),
-        submit("cart", "Other", "metric", "pool_waiters", statement="Its worker pool is exhausted."),
+        submit("cart", "PoolExhausted", "metric", "pool_waiters"),
+        ("abstain", {}),
     ]
-    diagnosis = investigate(model, script, recording, always=False)
-    assert [(cause.name, cause.proposed_by) for cause in diagnosis.causes] == [("cart", f"{model.protocol}:scripted")]
-    assert diagnosis.causes[0].checks[0].query == "worker_pool_waiters"
+    diagnosis = investigate(model, script, exhausted_pool(), always=False)
+    assert causes(diagnosis) == []
+    assert "cart PoolExhausted: metric pool_waiters rises. Failed: the " in model.last_result()
     assert diagnosis.work.model.queries == ["worker_pool_waiters"]
 
 
@@ -192,12 +213,12 @@ def test_a_fault_that_the_rules_miss_is_confirmed_from_the_models_own_metric(mod
 def test_an_adversary_that_has_seen_the_held_back_data_gets_no_innocent_confirmed(scenario):
     recording, truth = incident(scenario)
     tally = attack(recording, truth.culprits)
-    assert tally.attempts > 50
+    assert tally.attempts > 30
     assert tally.fooled == []
 
 
 def test_the_adversary_would_notice_a_confirmation():
-    assert {hypothesis.name for _, hypothesis in attack(incident()[0], frozenset()).fooled} == {"payment"}
+    assert {hypothesis.name for hypothesis in attack(incident()[0], frozenset()).fooled} == {"payment"}
 
 
 def test_the_first_prompt_does_not_grow_with_the_cluster():

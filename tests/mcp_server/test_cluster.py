@@ -3,12 +3,17 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import anyio
 import pytest
+from mcp import Client
 
 from inquest.evidence.tables import iso
 from inquest.mcp.cluster import StatusAccount
-from inquest.settings import Settings
+from inquest.mcp.investigations import ClusterTools
+from inquest.mcp.server import create_server
+from inquest.settings import Settings, load
 from inquest.sources.live import Backends
 
 CLAIM = ("cart", "CpuSaturation", "--rises", "metric=cpu")
@@ -61,8 +66,31 @@ def test_promql_reaches_neither_past_the_cut_nor_another_namespace(shell, namesp
 
 
 def test_verify_spends_from_the_investigations_status(shell, namespace, cut, investigation):
-    assert shell("verify", "investigation/slow", "-n", namespace, *CLAIM).stdout == "pass\n"
-    assert investigation() == {"phase": "Inconclusive", "summary": "kept", "work": {"cut": iso(cut), "tests": 3}}
+    for _ in range(2):  # No request suffers. The same claim keeps its number.
+        assert shell("verify", "investigation/slow", "-n", namespace, *CLAIM).stdout == "fail\n"
+    status = investigation()
+    assert (status["phase"], status["summary"]) == ("Inconclusive", "kept")
+    assert (status["work"]["cut"], status["work"]["tests"]) == (iso(cut), 3)
+    assert [test["number"] for test in status["work"]["tested"]] == [3]
+
+
+def test_without_a_target_the_server_lists_starts_reads_and_explores(namespace, investigation):
+    async def session(tools):
+        async with Client(create_server(tools)) as client:
+
+            async def call(name, **arguments):
+                return (await client.call_tool(name, {"namespace": namespace, **arguments})).content[0].text
+
+            started = (await call("start", service="pay")).split("\t")[1]
+            assert {line.split("\t")[1] for line in (await call("list")).splitlines()} == {"slow", started}
+            assert json.loads(await call("read", investigation=started))["spec"] == {"service": "pay"}
+            assert json.loads(await call("read", investigation="slow"))["status"]["summary"] == "kept"
+            assert "no cut yet" in await call("brief", investigation=started)
+            assert 'metric detail="cpu"' in await call("signals", investigation="slow", subject="cart")
+            assert "not found" in await call("read", investigation="gone")
+
+    with closing(ClusterTools(load(None), None, None)) as tools:
+        anyio.run(session, tools)
 
 
 def test_concurrent_tests_are_each_counted(namespace, investigation):

@@ -7,10 +7,12 @@ import anyio
 from mcp import Client, StdioServerParameters
 
 from inquest.mcp.account import Notebook, fingerprint
+from inquest.verify.outcome import Rule
 
 CALLS = {
     "brief": ("brief", {}),
-    "wider": ("fetch", {"table": "spans", "minutes": 1440}),
+    "signals": ("signals", {"subject": "payment", "search": "errors"}),
+    "typo": ("verify", {"name": "paymnet", "fault": "Errors", "predictions": [{"signal": "errors"}]}),
     "latest": ("sql", {"query": "select floor(epoch(max(time))) from spans"}),
     "write": ("sql", {"query": "drop view spans"}),
     "peek": ("sql", {"query": "from spans", "held_back": True}),
@@ -35,9 +37,15 @@ def test_an_agent_explores_and_verifies_on_the_shells_budget(folder, shell):
     tools, results = anyio.run(session)
     text = {label: result.content[0].text for label, result in results.items()}
     work = Notebook(fingerprint(folder)).read().work
-    assert [tool.name for tool in tools] == ["brief", "sql", "fetch", "promql", "runbook", "verify"]
-    assert {label for label, result in results.items() if result.is_error} == {"write", "peek", "unknown"}
+    assert [tool.name for tool in tools] == ["brief", "sql", "signals", "runbook", "verify"]
+    assert {label for label, result in results.items() if result.is_error} == {"typo", "write", "peek", "unknown"}
     assert "Symptom in" in text["brief"]
     assert 0 <= work.cut.timestamp() - float(text["latest"].split()[-1]) < 2
     assert text["runbook"].startswith("Runbook errors")
-    assert (text["innocent"], text["guilty"], work.tests) == ("fail", "pass", 3)
+    assert text["signals"].startswith("rises ")
+    assert "Nearest: payment" in text["typo"]
+    assert text["innocent"] == f"fail\nThe rule that failed: {Rule.PREDICTION}."
+    assert (text["guilty"], work.tests, len(work.tested)) == ("pass", 3, 3)
+    fields = [field for tool in tools for field in tool.input_schema["properties"].values()]
+    fields += [inner for field in fields for inner in field.get("items", {}).get("properties", {}).values()]
+    assert all(field["description"] for field in fields)

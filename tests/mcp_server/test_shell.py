@@ -13,6 +13,7 @@ import pytest
 
 from inquest.mcp.account import Notebook, fingerprint
 from inquest.thresholds import MAX_TESTS
+from inquest.verify.outcome import Rule
 
 GUILTY = ("payment", "Errors", "--rises", "errors")
 INNOCENT = ("checkout", "Errors", "--rises", "metric=error_ratio")
@@ -44,16 +45,19 @@ def test_without_sql_it_briefs(shell, folder):
     assert "Runbook errors" in shell("query", folder, "--runbook", "errors").stdout
 
 
-def test_verify_says_only_pass_or_fail(shell, folder):
+def test_verify_says_only_which_rule_failed(shell, folder):
     results = [shell("verify", folder, *claim) for claim in (INNOCENT, GUILTY)]
-    assert [(result.output, result.exit_code) for result in results] == [("fail\n", 3), ("pass\n", 0)]
+    assert [(result.stdout, result.exit_code) for result in results] == [("fail\n", 3), ("pass\n", 0)]
+    assert results[0].stderr == f"The rule that failed: {Rule.SHARE}.\n"
 
 
 def test_the_budget_outlasts_commands_and_copies(shell, folder, tmp_path):
     notebook = Notebook(fingerprint(folder))
     notebook.update(lambda work: setattr(work, "tests", MAX_TESTS - 1))
     copy = shutil.copytree(folder, tmp_path / "copy")
-    assert [shell("verify", place, *GUILTY).stdout for place in (copy, folder)] == ["pass\n", "fail\n"]
+    assert shell("verify", copy, *GUILTY).stdout == "pass\n"
+    assert str(Rule.BUDGET) in shell("verify", folder, "payment", "Errors", "--rises", "failures").stderr
+    assert shell("verify", folder, *GUILTY).stdout == "pass\n"
 
 
 def test_a_cited_query_shows_held_back_data_and_forfeits_verify(shell, folder, status):
@@ -80,7 +84,7 @@ def test_output_is_bounded_and_cannot_steer_the_terminal(shell, folder):
         (["query", "{}", "drop view logs"], "single SELECT"),
         (["query", "{}", "selec 1"], "syntax error"),
         (["query", "{}", "select 1", "--service", "cart"], "are for namespace/NAME"),
-        (["verify", "{}", "payment", "Gremlins", "--rises", "errors"], "fault: Input should be"),
+        (["verify", "{}", "payment", "Errors", "--rises", "step=charge > card"], "payment has no series step"),
         (["verify", "{}", "payment", "Errors", "--rises", "mood"], "signal: Input should be"),
         (["verify", "{}", "payment", "Errors"], "at least one prediction"),
     ],

@@ -30,7 +30,9 @@ def cause(state: State, trial: Trial) -> Cause:
     view = proof.site.view if proof.site else verifier.view
     path, chain = _chain(view, proof)
     runbook, steps = next_steps(state["run"], view, proof)
-    claimed = [f"{hypothesis.proposed_by} says: {hypothesis.statement}"] if hypothesis.proposed_by != "rules" else []
+    agreeing = (t.hypothesis for t in state["trials"] if t.outcome.proof and t.outcome.proof.name == proof.name)
+    told = [each for each in agreeing if each.proposed_by != "rules"][:1]
+    claimed = [line for h in told for line in (f"{h.proposed_by} says: {h.statement or h.fault}", *h.evidence[:3])]
     shown = proof.explanation.shifts[1:3] if proof.explanation else ()
     found = [*(proof.finding.evidence if proof.finding else ()), *map(wording.change, shown)]
     return Cause(

@@ -4,7 +4,7 @@ import hashlib
 from typing import Literal
 
 from inquest.agent import rules
-from inquest.agent.briefing import brief
+from inquest.agent.briefing import brief, unexplained
 from inquest.agent.investigate import tell
 from inquest.agent.state import State, Trial
 from inquest.evidence.source import Past
@@ -93,7 +93,8 @@ def decide(state: State) -> Literal["finish", "wait", "widen", "ask", "read_stat
         return "wait"
     if not proven and work.cycle < LAST_CYCLE:
         return "widen"
-    return "ask" if run.model and not proven and work.rounds < MAX_ROUNDS else "finish"
+    wanted = (unexplained(trials) and not work.rounds) if proven else work.rounds < MAX_ROUNDS
+    return "ask" if run.model and wanted else "finish"
 
 
 def _worth_waiting(state: State, verifier: Verifier) -> bool:

@@ -25,6 +25,7 @@ CHARACTERS_A_ROW = 100_000
 @click.option("--of", "services", multiple=True, metavar="SERVICE", help="Whose spans and logs --minutes loads.")
 @click.option("--promql", multiple=True, metavar="NAME=QUERY", help="First load this query as the metric NAME.")
 @click.option("--runbook", metavar="WORDS", help="Print the runbook with this name, or the best match.")
+@click.option("--signals", "subject", metavar="SUBJECT", help="List what can be predicted about a service or node.")
 @click.option("--held-back", is_flag=True, help="Show all of a recording. After that, `verify` refuses it.")
 @options.output("text", "json")
 def command(
@@ -35,12 +36,13 @@ def command(
     services: tuple[str, ...],
     promql: tuple[str, ...],
     runbook: str | None,
+    subject: str | None,
     held_back: bool,
     output: str,
 ) -> None:
     """Run one DuckDB SELECT over the tables metrics, spans, logs, calls and objects, as they were before the cut.
 
-    Without SQL, print the briefing: the symptom, the tables, and what changed.
+    Without SQL, print the briefing: the harm and its shares, what changed, and the tables with their views.
     """
     from inquest.evidence.tables import TELEMETRY
     from inquest.llm.actions import Fetch, PromQl, ReadRunbook
@@ -51,8 +53,10 @@ def command(
         raise click.UsageError("--of needs --minutes.")
     if runbook:
         _print(ReadRunbook.parse({"search": runbook}).run(incident.bench))
+    if subject:
+        _print("\n".join(incident.bench.signals(subject)[:rows]))
     if sql is None:
-        return None if runbook else _print(incident.briefing())
+        return None if runbook or subject else _print(incident.briefing())
     bench = incident.reveal() if held_back else incident.bench
     loads = [Fetch.parse({"table": table, "minutes": minutes, "services": services}) for table in TELEMETRY if minutes]
     for name, _, query in (text.partition("=") for text in promql):

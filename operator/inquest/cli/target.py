@@ -13,14 +13,16 @@ from inquest.cli import options
 TARGETS = "TARGET is a recording's folder, investigation/NAME or namespace/NAME."
 
 
+def naming(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that go with a target."""
+    return options.namespace(options.question(options.cluster(options.config(command))))
+
+
 def target(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the open `Incident` as the first argument."""
 
     @click.argument("target")
-    @options.namespace
-    @options.question
-    @options.cluster
-    @options.config
+    @naming
     @wraps(command)
     def opened(
         target: str,

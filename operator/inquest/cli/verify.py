@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from inquest.cli.target import TARGETS, target
-from inquest.cli.terminal import Exit
+from inquest.cli.terminal import Exit, note
 
 if TYPE_CHECKING:
     from inquest.mcp.incident import Incident
@@ -21,6 +21,8 @@ NO_FRESH_DATA = 4
 @click.option("--falls", multiple=True, metavar="SIGNAL[=DETAIL]", help="Predict that this is lower than before.")
 @click.option("--promql", multiple=True, metavar="NAME=QUERY", help="The query behind the metric NAME.")
 @click.option("--kind", default="Service", show_default=True, help="Service, Node, Namespace or External.")
+@click.option("--place", metavar="NAME", help="Where the harm starts, if CULPRIT only set it off.")
+@click.option("--caller", metavar="NAME", help="If only one edge suffers: the client that calls the place.")
 def command(
     incident: "Incident",
     culprit: str,
@@ -29,6 +31,8 @@ def command(
     falls: tuple[str, ...],
     promql: tuple[str, ...],
     kind: str,
+    place: str | None,
+    caller: str | None,
 ) -> None:
     """Test that CULPRIT has FAULT, by predictions about the data after the cut. Each test raises the bar for the next.
 
@@ -36,7 +40,8 @@ def command(
       inquest verify DIR payment Errors --rises errors
       inquest verify inv/slow ad CpuSaturation --rises metric=cpu --rises ownTime
 
-    `inquest query TARGET` lists the signals. Prints `pass` (exit code 0), `fail` (3) or `no fresh data` (4).
+    `inquest query TARGET --signals CULPRIT` lists what can be predicted. Prints `pass` (exit code 0), `fail` (3) with
+    the rule of proof that failed, or `no fresh data` (4).
     """
     from inquest.llm.actions import Submit
 
@@ -48,6 +53,9 @@ def command(
         for direction, texts in (("rises", rises), ("falls", falls))
         for signal, _, detail in (text.partition("=") for text in texts)
     ]
-    verdict = incident.verify(Submit.parse({"kind": kind, "name": culprit, "fault": fault, "predictions": predictions}))
-    click.echo(verdict)
-    raise SystemExit({"pass": Exit.OK, "fail": Exit.INCONCLUSIVE}.get(verdict, NO_FRESH_DATA))
+    claim = {"kind": kind, "name": culprit, "place": place, "caller": caller, "fault": fault}
+    verdict = incident.verify(Submit.parse(claim | {"predictions": predictions}))
+    click.echo(verdict.word)
+    for line in verdict.notes:
+        note(line)
+    raise SystemExit({"pass": Exit.OK, "fail": Exit.INCONCLUSIVE}.get(verdict.word, NO_FRESH_DATA))

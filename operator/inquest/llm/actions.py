@@ -1,11 +1,13 @@
 """What an investigator can do, written once and served as tool calls, as JSON, over MCP and in a shell.
 
-A docstring here is sent to the model with every request, so each word costs. No action takes a namespace, an address
+A description here is sent to the model with every request, so each word costs. No action takes a namespace, an address
 or an end time: the workbench holds a source that has one namespace and ends at the cut.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -16,7 +18,7 @@ from inquest.evidence.merging import Read, merged
 from inquest.evidence.redaction import redact
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
-from inquest.faults import Fault
+from inquest.llm import citations
 from inquest.llm.measurement import require_plain
 from inquest.llm.sql import ActionError, Database
 from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
@@ -24,6 +26,7 @@ from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
 ROWS = 50
 """One for each service of a large system."""
 RESULT_CHARACTERS = 4_000
+QUOTE_CHARACTERS = 300
 DAY_MINUTES = 24 * 60
 MAX_TABLE_BYTES = 256 * 2**20
 """How large a table may grow by fetching."""
@@ -32,8 +35,16 @@ MAX_TABLE_BYTES = 256 * 2**20
 class Workbench:
     """The evidence that one investigator has gathered, and the means to get more."""
 
-    def __init__(self, source: Source, evidence: Evidence, onset: float | None, runbooks: list[Path]) -> None:
-        self.source, self.evidence, self.runbook_folders, self._onset = source, evidence, runbooks, onset
+    def __init__(
+        self,
+        source: Source,
+        evidence: Evidence,
+        onset: float | None,
+        runbooks: list[Path],
+        signals: Callable[[str], list[str]],
+    ) -> None:
+        self.source, self.evidence, self.runbook_folders, self.onset = source, evidence, runbooks, onset
+        self.signals = signals
         self.promql: dict[str, str] = {}
         """The queries behind the metrics that it added."""
         self.characters = RESULT_CHARACTERS
@@ -43,7 +54,7 @@ class Workbench:
 
     @cached_property
     def database(self) -> Database:
-        return Database(self.evidence, self._onset)
+        return Database(self.evidence, self.onset)
 
     def last(self, minutes: int) -> Window:
         return Window(self.source.now() - 60 * minutes, self.source.now())
@@ -93,22 +104,37 @@ class Look(Action):
 
 
 class Sql(Look):
-    """Run one DuckDB SELECT over the tables."""
+    """Run one DuckDB SELECT over the tables and views."""
 
     action = "sql"
-    query: str
+    query: str = Field(description="The SELECT.")
 
     def _run(self, bench: Workbench) -> str:
         return str(bench.database.query(self.query, rows=ROWS, characters=bench.characters))
+
+
+class Signals(Look):
+    """List what can be predicted about a subject, with its value before and since the onset. Changes come first."""
+
+    action = "signals"
+    subject: str = Field(max_length=253, description="A service, node or host.")
+    search: str = Field("", max_length=200, description="Only the lines with this text.")
+
+    def _run(self, bench: Workbench) -> str:
+        lines = [line for line in bench.signals(self.subject) if self.search.lower() in line.lower()]
+        ends = accumulate(len(line) + 1 for line in lines[:ROWS])
+        kept = [line for line, end in zip(lines, ends, strict=False) if end <= bench.characters]
+        more = [f"[{len(lines) - len(kept)} more: narrow them with search]"] * (len(kept) < len(lines))
+        return "\n".join([*kept, *more]) or "No signal matches."
 
 
 class Fetch(Look):
     """Load more rows into a table: further back, or of other services."""
 
     action = "fetch"
-    table: Literal["metrics", "spans", "logs"]
-    minutes: int = Field(ge=1, le=DAY_MINUTES)
-    services: list[str] = Field([], max_length=8)
+    table: Literal["metrics", "spans", "logs"] = Field(description="The table to add to.")
+    minutes: int = Field(ge=1, le=DAY_MINUTES, description="How far back.")
+    services: list[str] = Field([], max_length=8, description="Whose spans or logs. Default: all.")
 
     def _run(self, bench: Workbench) -> str:
         window = bench.last(self.minutes)
@@ -119,9 +145,9 @@ class PromQl(Look):
     """Load any PromQL query into the metrics table, as the metric `name`."""
 
     action = "promql"
-    name: str = Field(min_length=1, max_length=100)
-    query: str = Field(max_length=4096)
-    minutes: int = Field(30, ge=1, le=DAY_MINUTES)
+    name: str = Field(min_length=1, max_length=100, description="A new metric name.")
+    query: str = Field(max_length=4096, description="The PromQL.")
+    minutes: int = Field(30, ge=1, le=DAY_MINUTES, description="How far back. Default: 30.")
 
     def _run(self, bench: Workbench) -> str:
         taken = pc.any(pc.equal(bench.evidence.metrics["metric"], self.name)).as_py()
@@ -137,7 +163,7 @@ class ReadRunbook(Look):
     """Read the runbook with this name, or the one that best matches these words."""
 
     action = "runbook"
-    search: str = Field(max_length=1024)
+    search: str = Field(max_length=1024, description="A name, or words.")
 
     def _run(self, bench: Workbench) -> str:
         from inquest.runbooks import Library
@@ -154,10 +180,12 @@ class ReadRunbook(Look):
 class Forecast(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    signal: Signal
-    detail: str = ""
-    direction: Literal["rises", "falls"] = "rises"
-    subject: str | None = Field(None, description="If not the culprit.")
+    signal: Signal = Field(description="What is measured.")
+    detail: str = Field("", description="As `signals` spells it.")
+    direction: Literal["rises", "falls"] = Field("rises", description="Against the baseline. Default: rises.")
+    subject: str | None = Field(None, description="Where it is measured. Default: the place.")
+    route: str | None = Field(None, description="Only this route.")
+    peer: str | None = Field(None, description="Only the subject's calls to this peer.")
     promql: str | None = Field(None, description="For a metric that is not in the table.")
 
 
@@ -165,35 +193,49 @@ class Submit(Action):
     """Give the root cause. statement is one plain sentence on what broke; name is the culprit, spelled exactly."""
 
     action = "submit"
-    statement: str = Field("", json_schema_extra={"maxLength": 160})
-    kind: Kind = Kind.SERVICE
-    name: str = Field(min_length=1)
-    fault: Fault
-    predictions: list[Forecast] = Field(min_length=1, max_length=6)
-    evidence: list[str] | None = Field(None, max_length=8)
+    statement: str = Field("", json_schema_extra={"maxLength": 160}, description="What broke and why, in a sentence.")
+    kind: Kind = Field(Kind.SERVICE, description="What the culprit is. Default: Service.")
+    name: str = Field(min_length=1, description="The culprit.")
+    place: str | None = Field(None, description="Where the harm starts, if the culprit only set it off.")
+    caller: str | None = Field(None, description="If only one edge suffers: the client that calls the place.")
+    fault: str = Field(min_length=1, max_length=63, description="A short name, such as Errors or SlowQuery.")
+    predictions: list[Forecast] = Field(min_length=1, max_length=6, description="What later data will show.")
+    evidence: list[str] | None = Field(
+        None, max_length=8, description="Exact quotes from log lines, spans, metric names or objects. Each is checked."
+    )
 
-    def hypothesis(self, author: str, promql: dict[str, str]) -> Hypothesis:
+    def cited(self, bench: Workbench) -> dict[str, str]:
+        """For each quote, where it was found, or the empty text."""
+        about = {self.name, self.place or self.name}
+        quotes = (storable(quote)[:QUOTE_CHARACTERS] for quote in self.evidence or ())
+        return {quote: citations.found(quote, bench.evidence, bench.onset, about) for quote in quotes}
+
+    def hypothesis(self, author: str, bench: Workbench) -> Hypothesis:
         """As the verifier takes it. It may end up in a status, so all of its text is redacted."""
         predictions = []
         for forecast in self.predictions:
-            query = forecast.promql or (promql.get(forecast.detail) if forecast.signal is Signal.METRIC else None)
+            query = forecast.promql or (bench.promql.get(forecast.detail) if forecast.signal is Signal.METRIC else None)
             if query:
                 require_plain(forecast.detail, query)
             predictions.append(
                 Prediction(
                     signal=forecast.signal,
-                    subject=storable(forecast.subject or self.name),
+                    subject=storable(forecast.subject or self.place or self.name),
                     detail=storable(forecast.detail),
                     direction=forecast.direction,
+                    route=storable(forecast.route or ""),
+                    peer=storable(forecast.peer or ""),
                     promql=storable(query) if query else None,
                 )
             )
         return Hypothesis(
             kind=self.kind,
             name=storable(self.name),
-            fault=self.fault,
+            place=storable(self.place or ""),
+            caller=storable(self.caller or ""),
+            fault=storable(self.fault),
             statement=storable(self.statement),
-            evidence=[storable(line) for line in self.evidence or ()],
+            evidence=list(filter(None, self.cited(bench).values())),
             predictions=predictions,
             proposed_by=author,
         )
@@ -205,7 +247,7 @@ class Abstain(Action):
     action = "abstain"
 
 
-LOOKS: tuple[type[Look], ...] = (Sql, Fetch, PromQl, ReadRunbook)
+LOOKS: tuple[type[Look], ...] = (Sql, Signals, Fetch, PromQl, ReadRunbook)
 
 
 def storable(text: str) -> str:

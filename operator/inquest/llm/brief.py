@@ -1,13 +1,20 @@
 """The one interface behind which rules and language models hypothesise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
 from inquest.resource.diagnosis import ModelUse
-from inquest.resource.hypothesis import Hypothesis
+from inquest.resource.hypothesis import Hypothesis, Prediction
 from inquest.resource.spec import Spec
+
+
+class Refusal(NamedTuple):
+    hypothesis: Hypothesis
+    rule: str
+    """The rule of proof that it failed, and never a held-back value."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,20 @@ class Brief:
     """What rose, fell, appeared or stopped, and what Kubernetes shows: a line each, the most telling first."""
     leads: tuple[Hypothesis, ...]
     """What the rules make of it, best first."""
-    failed: tuple[Hypothesis, ...] = ()
-    """Hypotheses that the verifier has turned down. It does not say why."""
+    signals: Callable[[str], list[str]]
+    """What can be predicted about a subject, a line each, the clearest change first."""
+    unmeasurable: Callable[[Prediction], str]
+    """Why a prediction matches no series, with the near matches. Empty if it matches one."""
+    harms: tuple[str, ...] = ()
+    """What hurts, each with its shares and the unexplained remainder."""
+    limits: tuple[str, ...] = ()
+    """The baseline's length and step, and what could not be compared."""
+    failed: tuple[Refusal, ...] = ()
+    """Hypotheses that the verifier has turned down."""
+    unexplained: tuple[str, ...] = ()
+    """Places that are proven while the why is not."""
+    promql: bool = True
+    """Whether the source can answer PromQL."""
 
 
 class Hypothesiser(Protocol):

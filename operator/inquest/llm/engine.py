@@ -39,10 +39,12 @@ LOCKS = {
 """In the order in which they must be set."""
 
 
-def _connect(tables: dict[str, Any], onset: float | None) -> duckdb.DuckDBPyConnection:
+def _connect(tables: dict[str, Any], onset: float | None, views: dict[str, str]) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"threads": 1})
     for name, table in tables.items():
         connection.register(name, table)
+    for name, query in views.items():
+        connection.execute(f"create temporary view {name} as {query}")
     connection.execute(f"create macro onset() as to_timestamp({'null' if onset is None else float(onset)})")
     for name, value in LOCKS.items():
         connection.execute(f"set {name} = {value!r}")

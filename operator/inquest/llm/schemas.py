@@ -20,12 +20,14 @@ def parameters(action: type[Action], *, strict: bool = False) -> Schema:
     """With `strict`, as constrained decoding needs it: every field is required, so the nullable ones are left out."""
     whole = action.model_json_schema()
 
+    def field_of(node: Schema) -> Schema:
+        return shrink(node) | ({} if strict else {"description": node["description"]})
+
     def shrink(node: Schema) -> Schema:
         if "$ref" in node:
             return shrink(whole["$defs"][node["$ref"].rpartition("/")[2]])
         if "anyOf" in node:
-            described = {"description": node["description"]} if "description" in node else {}
-            return shrink(node["anyOf"][0]) | described
+            return shrink(node["anyOf"][0])
         small = {key: node[key] for key in (*_KEPT, *(("minItems", "maxLength") if strict else ())) if key in node}
         if small.get("maxLength", 0) > 500:
             del small["maxLength"]  # A grammar spells out each repetition.
@@ -33,7 +35,7 @@ def parameters(action: type[Action], *, strict: bool = False) -> Schema:
             small["items"] = shrink(node["items"])
         if "properties" in node:
             fields = {name: field for name, field in node["properties"].items() if not (strict and "anyOf" in field)}
-            small["properties"] = {name: shrink(field) for name, field in fields.items()}
+            small["properties"] = {name: field_of(field) for name, field in fields.items()}
             small["required"] = list(fields) if strict else node.get("required", [])
             small |= {"additionalProperties": False} if strict else {}
         return small

@@ -17,6 +17,7 @@ from typing import IO, Any, cast
 
 from inquest.errors import InquestError
 from inquest.evidence.tables import TABLES, Evidence
+from inquest.llm import views
 
 QUERY_SECONDS = 10.0
 """An honest query over a million rows takes under a second."""
@@ -49,15 +50,20 @@ def _text(value: object) -> str:
 
 
 class Database:
-    """The five tables, and the macro `onset()`. The child starts with the first query, and again after it is lost."""
+    """The five tables, their views, and `onset()`. The child starts with the first query, and again if it is lost."""
 
     def __init__(self, evidence: Evidence, onset: float | None = None) -> None:
-        self._content = ({name: evidence.table(name) for name in TABLES}, onset)
+        self._evidence, self._onset = evidence, onset
+        self._tables = {str(name): evidence.table(name) for name in TABLES}
         self._child: subprocess.Popen[bytes] | None = None
 
     def query(self, query: str, *, rows: int, characters: int, seconds: float = QUERY_SECONDS) -> Rows:
         if len(query) > QUERY_CHARACTERS:
             raise ActionError(f"The query is longer than {QUERY_CHARACTERS} characters.")
+        for name, build in views.MEASURED.items():
+            if name in query.lower() and name not in self._tables:
+                self._tables |= build(self._evidence)
+                self.close()
         if self._child is None:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", str(Path(__file__).with_name("engine.py"))],
@@ -66,7 +72,7 @@ class Database:
                 stderr=subprocess.DEVNULL,
                 env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             )
-            self._ask(self._content, START_SECONDS)
+            self._ask((self._tables, self._onset, views.QUERIES), START_SECONDS)
         answer = self._ask((query.encode(errors="replace").decode(), rows, characters), seconds)
         if "error" in answer:
             raise ActionError(answer["error"])

@@ -17,6 +17,9 @@ from inquest.resource.diagnosis import Work
 
 T = TypeVar("T")
 
+KEPT = {"cut", "onset", "presumed_onset", "tests", "tested"}
+"""The fields of `Work` that fix what is held back, what it is compared with, and the budget."""
+
 
 class Account(Protocol):
     def update(self, change: Callable[[Work], T]) -> T:

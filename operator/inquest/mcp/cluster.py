@@ -6,7 +6,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from inquest.errors import InquestError
-from inquest.mcp.account import Note, Notebook
+from inquest.mcp.account import KEPT, Note, Notebook
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import Work
 from inquest.resource.investigation import GROUP, PLURAL, VERSION, Investigation
@@ -18,6 +18,10 @@ move the cut, and renew the budget, each time that it is typed."""
 ATTEMPTS = 5
 
 T = TypeVar("T")
+
+
+def collection(namespace: str) -> str:
+    return f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/{PLURAL}"
 
 
 def start_on_record(namespace: Notebook, asked: datetime | None) -> datetime:
@@ -38,7 +42,7 @@ class StatusAccount:
 
     def __init__(self, api: Client, namespace: str, name: str) -> None:
         self._api, self._name = api, name
-        self._path = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/{PLURAL}/{quote(name, safe='')}"
+        self._path = f"{collection(namespace)}/{quote(name, safe='')}"
 
     def read(self) -> Investigation:
         return Investigation.model_validate(self._api.json(self._path))
@@ -54,7 +58,7 @@ class StatusAccount:
                 return result
             patch = {
                 "metadata": {"resourceVersion": investigation.metadata["resourceVersion"]},
-                "status": {"work": Work(cut=work.cut, tests=work.tests).wire()},
+                "status": {"work": Work.model_validate(work.model_dump(include=KEPT)).wire()},
             }
             try:
                 self._api.write("PATCH", f"{self._path}/status", patch)

@@ -1,7 +1,8 @@
 """The MCP server: the investigator's own actions, a briefing, and the verifier in the place of `submit`."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 from mcp import types
@@ -10,39 +11,62 @@ from mcp.server.stdio import stdio_server
 
 from inquest.errors import InquestError
 from inquest.llm import schemas
-from inquest.llm.actions import LOOKS, Action, Look, Submit
+from inquest.llm.actions import Action, Look, Submit
 from inquest.mcp.incident import Incident
 
-INSTRUCTIONS = "Finds and proves the root cause of one incident. Call `brief` first, look freely, then `verify`."
 RESULT_CHARACTERS = 16_000
 """Room for a whole Pod."""
 
 
 class Briefing(Action):
-    """The symptom, the tables, what changed since the onset, and how to write predictions."""
+    """Start here: the harm and its shares, what changed, the limits of the data, the tables, and the rules of proof."""
 
     action = "brief"
 
 
 class Verify(Submit):
-    """Test a root cause on held-back data: pass or fail. Each test raises the bar for the next, so do not guess."""
+    """Test a root cause on held-back data. A failure names the rule of proof. Each test raises the bar for the next."""
 
     action = "verify"
 
 
-def create_server(incident: Incident) -> Server[Any]:
-    served: tuple[type[Action], ...] = (Briefing, *LOOKS, Verify)
-    actions = {action.action: action for action in served}
+class Tools(Protocol):
+    instructions: str
+
+    @property
+    def actions(self) -> Sequence[type[Action]]:
+        """Only those that can work."""
+
+    def writes(self, action: type[Action]) -> bool: ...
+
+    def run(self, action: Action) -> str: ...
+
+
+class IncidentTools:
+    instructions = "Finds and proves the root cause of one incident. Call `brief` first, look freely, then `verify`."
+
+    def __init__(self, incident: Incident) -> None:
+        self._incident = incident
+        self.actions: Sequence[type[Action]] = (Briefing, *incident.looks, Verify)
+
+    def writes(self, action: type[Action]) -> bool:
+        return action is Verify
+
+    def run(self, action: Action) -> str:
+        if isinstance(action, Look):
+            self._incident.bench.characters = RESULT_CHARACTERS
+            return action.run(self._incident.bench)
+        return str(self._incident.verify(action)) if isinstance(action, Verify) else self._incident.briefing()
+
+
+def create_server(tools: Tools) -> Server[Any]:
+    actions = {action.action: action for action in tools.actions}
     one_at_a_time = anyio.Lock()
 
     def carry_out(name: str, arguments: object) -> str:
         if name not in actions:
             raise InquestError(f"The tools are {', '.join(actions)}.")
-        action = actions[name].parse(arguments)
-        if isinstance(action, Look):
-            incident.bench.characters = RESULT_CHARACTERS
-            return action.run(incident.bench)
-        return incident.verify(action) if isinstance(action, Verify) else incident.briefing()
+        return tools.run(actions[name].parse(arguments))
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -51,7 +75,7 @@ def create_server(incident: Incident) -> Server[Any]:
                     name=name,
                     description=action.__doc__,
                     input_schema=schemas.parameters(action),
-                    annotations=types.ToolAnnotations(read_only_hint=action is not Verify, destructive_hint=False),
+                    annotations=types.ToolAnnotations(read_only_hint=not tools.writes(action), destructive_hint=False),
                 )
                 for name, action in actions.items()
             ]
@@ -68,15 +92,15 @@ def create_server(incident: Incident) -> Server[Any]:
     return Server(
         "inquest",
         version=version("inquest"),
-        instructions=INSTRUCTIONS,
+        instructions=tools.instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
 
 
-def serve(incident: Incident) -> None:
+def serve(tools: Tools) -> None:
     """On standard input and output, until the client leaves."""
-    server = create_server(incident)
+    server = create_server(tools)
 
     async def run() -> None:
         async with stdio_server() as (read, write):
