@@ -74,7 +74,7 @@ class Estate:
         counts = Counter({(name, code): 0 for name in CHAIN for code in ("UNSET", "ERROR")})
         for at in range(int(self.now) - HISTORY, int(self.now), PACE):
             failing = broken_depth if at > self.now - ONSET and noise.random() < 0.7 else -1
-            spans += _trace(namespace, at, failing, noise)
+            spans += trace_of(namespace, at, failing, noise)
             for depth, name in enumerate(CHAIN):
                 counts[name, "ERROR" if depth <= failing else "UNSET"] += 1
                 lines[name].append((at, "ERROR request failed" if depth <= failing else "INFO request served"))
@@ -130,7 +130,7 @@ def report(figures: Mapping[str, Any], holds: bool) -> None:
     raise SystemExit(not holds)
 
 
-def _trace(namespace: str, at: int, failing: int, noise: random.Random) -> Iterator[Object]:
+def trace_of(namespace: str, at: int, failing: int, noise: random.Random) -> Iterator[Object]:
     trace, parent, left = new_id(32), None, len(CHAIN) * 10_000 + noise.randrange(2000)
     for depth, name in enumerate(CHAIN):
         for kind in ("SERVER", "CLIENT") if name != CHAIN[-1] else ("SERVER",):

@@ -31,6 +31,10 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.reason
+    - name: Recovered
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Recovered")].status
+      priority: 1
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -194,6 +198,11 @@ spec:
                       maxLength: 253
                       type: string
                       description: The runbook that the next steps come from.
+                    seenBefore:
+                      description: When the same cause was last confirmed in this namespace, and what ended it. Absent if
+                        it never was.
+                      maxLength: 1024
+                      type: string
                     share:
                       maximum: 100
                       minimum: 0
@@ -515,17 +524,158 @@ spec:
                     required:
                     - name
                     type: object
+                  watch:
+                    description: What the operator measures to see the incident end. Absent if it is not followed.
+                    properties:
+                      causes:
+                        description: One for each cause.
+                        items:
+                          description: How to tell that a cause is gone. With neither `finding` nor `measure`, that cannot
+                            be told.
+                          properties:
+                            name:
+                              description: The culprit.
+                              maxLength: 253
+                              type: string
+                            finding:
+                              description: The fault that Kubernetes' state shows. Absent if it shows none.
+                              maxLength: 253
+                              type: string
+                            measure:
+                              description: A metric of the place where the harm starts. Absent if there is a finding.
+                              properties:
+                                service:
+                                  description: Whose series it is.
+                                  maxLength: 253
+                                  type: string
+                                signal:
+                                  description: '`metric`, or for spans `failures` or `duration`.'
+                                  maxLength: 253
+                                  type: string
+                                metric:
+                                  description: The metric's name. Absent for spans.
+                                  maxLength: 253
+                                  type: string
+                                query:
+                                  description: The metric's PromQL. Absent for spans.
+                                  maxLength: 4096
+                                  type: string
+                                usual:
+                                  description: Its value before the onset.
+                                  type: number
+                                threshold:
+                                  description: A value beyond this, seen from the usual one, is not normal.
+                                  type: number
+                              required:
+                              - service
+                              - signal
+                              - usual
+                              - threshold
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 8
+                        type: array
+                      gaps:
+                        description: How many lists of objects could not be read at the verdict. A read with more gaps proves
+                          nothing.
+                        type: integer
+                      harm:
+                        description: The kind of harm that `symptom` measures.
+                        maxLength: 253
+                        type: string
+                      lag:
+                        description: Seconds by which the metrics trail what they report.
+                        type: number
+                      objects:
+                        additionalProperties:
+                          type: string
+                        description: For each kind of object in which a fix would show, a digest of those objects at the verdict.
+                        type: object
+                      rate:
+                        description: The symptom's requests a second at the verdict. Absent if not known.
+                        type: number
+                      requests:
+                        description: The PromQL of that rate.
+                        maxLength: 4096
+                        type: string
+                      seen:
+                        description: When the run last read the incident.
+                        format: date-time
+                        type: string
+                      services:
+                        description: The services that the findings keep from working.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                      step:
+                        description: Seconds between the metrics' samples.
+                        type: integer
+                      symptom:
+                        description: The proven harm. Absent if only Kubernetes' state shows it.
+                        properties:
+                          service:
+                            description: Whose series it is.
+                            maxLength: 253
+                            type: string
+                          signal:
+                            description: '`metric`, or for spans `failures` or `duration`.'
+                            maxLength: 253
+                            type: string
+                          metric:
+                            description: The metric's name. Absent for spans.
+                            maxLength: 253
+                            type: string
+                          query:
+                            description: The metric's PromQL. Absent for spans.
+                            maxLength: 4096
+                            type: string
+                          usual:
+                            description: Its value before the onset.
+                            type: number
+                          threshold:
+                            description: A value beyond this, seen from the usual one, is not normal.
+                            type: number
+                        required:
+                        - service
+                        - signal
+                        - usual
+                        - threshold
+                        type: object
+                      workloads:
+                        description: The workloads of `services`, whose pods are watched.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                    required:
+                    - seen
+                    type: object
                 type: object
+              brief:
+                description: 'What to read first: the harm, and each cause''s why, trigger and first step. Other fields hold
+                  the same.'
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 24
+                type: array
               conditions:
-                description: Ready and Confirmed, for `kubectl wait`.
+                description: Ready, Confirmed and Recovered, for `kubectl wait`.
                 items:
                   description: A fact that `kubectl wait` can wait for.
                   properties:
                     type:
-                      description: 'Ready: the run has ended, in whichever phase. Confirmed: it has verified a cause.'
+                      description: 'Ready: the run has ended, in whichever phase. Confirmed: it has verified a cause. Recovered:
+                        the symptom of that cause has ended; absent unless the incident is or was followed.'
                       enum:
                       - Ready
                       - Confirmed
+                      - Recovered
                       type: string
                     status:
                       description: Whether it holds.
@@ -535,8 +685,12 @@ spec:
                       - Unknown
                       type: string
                     reason:
-                      description: The reason of the status, or else its phase.
+                      description: The reason of the status, or else its phase. For Recovered, the outcome.
                       maxLength: 253
+                      type: string
+                    message:
+                      description: 'For Recovered: when it ended, after how long, with how much harm and after which change.'
+                      maxLength: 1024
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -552,11 +706,109 @@ spec:
                   - lastTransitionTime
                   - observedGeneration
                   type: object
-                maxItems: 2
+                maxItems: 3
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              earlier:
+                description: Verdicts whose causes went away while the symptom stayed, oldest first.
+                items:
+                  description: A verdict whose causes went away while the symptom stayed.
+                  properties:
+                    answer:
+                      description: The verdict in a few words.
+                      maxLength: 1024
+                      type: string
+                    outcome:
+                      description: What went away, when, and after which change.
+                      maxLength: 1024
+                      type: string
+                    summary:
+                      description: The diagnosis in a sentence or two.
+                      maxLength: 1024
+                      type: string
+                    until:
+                      description: When the next run began.
+                      format: date-time
+                      type: string
+                  required:
+                  - answer
+                  - outcome
+                  - until
+                  type: object
+                maxItems: 3
+                type: array
+              recovery:
+                description: What became of the incident. Absent unless it is or was followed.
+                properties:
+                  change:
+                    description: The change that came just before the end, or before the cause went away. Absent if none is
+                      known.
+                    maxLength: 1024
+                    type: string
+                  durationSeconds:
+                    type: integer
+                    description: From the onset to the end. Absent if either is not known.
+                  endedAt:
+                    format: date-time
+                    type: string
+                    description: When the symptom was first seen to be gone.
+                  message:
+                    description: All of this in a sentence or two.
+                    maxLength: 1024
+                    type: string
+                  outcome:
+                    type: string
+                    description: Absent while it is followed. Then Recovered; RecoveredWithCause if the symptom ended though
+                      the cause is still there; SymptomPersists if the cause is gone and the symptom is not; or NoLongerFollowed.
+                  totalHarm:
+                    description: The failed requests or the added waiting of the whole incident. Absent if it could not be
+                      counted.
+                    maxLength: 1024
+                    type: string
+                  work:
+                    description: Bookkeeping.
+                    properties:
+                      calmSince:
+                        format: date-time
+                        type: string
+                        description: Since when the symptom has been absent. Absent while it lasts.
+                      findingsGone:
+                        description: True if the last full read of Kubernetes' state showed none of the causes.
+                        type: boolean
+                      goneSince:
+                        format: date-time
+                        type: string
+                        description: Since when every cause has been gone.
+                      harm:
+                        description: The failed requests, or the seconds of added waiting, so far.
+                        type: number
+                      looks:
+                        description: How often it has been looked at.
+                        type: integer
+                      measuredUntil:
+                        format: date-time
+                        type: string
+                        description: The time of the symptom's last sample.
+                      nextLook:
+                        format: date-time
+                        type: string
+                        description: When to look again. The replica that moves this time does the look.
+                      nextRead:
+                        format: date-time
+                        type: string
+                        description: The earliest time for another full read of Kubernetes' state.
+                      objects:
+                        additionalProperties:
+                          type: string
+                        description: The digests of the watched objects at the last full read.
+                        type: object
+                      reads:
+                        description: How many full reads there have been.
+                        type: integer
+                    type: object
+                type: object
               triggers:
                 description: The alerts of this incident. Absent if a person created the Investigation.
                 properties:
@@ -720,6 +972,10 @@ spec:
                           description: A digest of the verdict. A rerun that finds the same is not announced again.
                           maxLength: 253
                           type: string
+                        about:
+                          maxLength: 253
+                          type: string
+                          description: The outcome that is announced. Absent if it is the verdict itself.
                         attempts:
                           description: How often it has been tried.
                           type: integer
@@ -736,7 +992,7 @@ spec:
                       - state
                       - verdict
                       type: object
-                    maxItems: 32
+                    maxItems: 64
                     type: array
                   rerun:
                     maxLength: 253

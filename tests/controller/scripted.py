@@ -75,4 +75,4 @@ class Agent:
 
 if __name__ == "__main__":
     config.load_kube_config(client_configuration=(cluster := client.Configuration()))
-    operate(load(), cluster, "default", Agent)
+    operate(load(), cluster, "default", Agent, look=None)  # its verdicts name nothing to follow

@@ -10,6 +10,7 @@ import yaml
 
 from inquest.cli.terminal import Exit, complain, inert
 from inquest.report.text import cost, name, verdict
+from inquest.resource.brief import brief
 from inquest.resource.diagnosis import Cause, Check, Phase, Suspect
 from inquest.resource.investigation import Investigation
 
@@ -41,10 +42,14 @@ def _lines(investigation: Investigation, *, wide: bool) -> Iterator[str]:
     phase = status.phase or Phase.PENDING
     headline = click.style(verdict(status), fg=_COLOURS.get(phase, "yellow"), bold=True)
     yield f"{headline}  {click.style(inert(name(investigation)), dim=True)}"
-    yield from _wrapped(status.summary)
+    yield from _wrapped(status.answer.removeprefix(f"{phase}: ") if status.causes else status.summary)
+    for label, text in brief(status.wire()):
+        label, _, culprit = label.partition(" (")
+        text = f"({culprit} {text}" if culprit else text
+        yield from _section(label, [inert(text)] if label == "First step" else _wrapped(text, LABEL))
     for cause in status.causes:
         yield ""
-        yield from _cause(cause, status.summary)
+        yield from _cause(cause)
     if status.suspects:
         yield ""
         lines = [line for suspect in status.suspects for line in _suspect(suspect, wide=wide)]
@@ -58,13 +63,13 @@ def _lines(investigation: Investigation, *, wide: bool) -> Iterator[str]:
         yield from _section("Model", [*_wrapped(cost(use), LABEL), *queries])
 
 
-def _cause(cause: Cause, summary: str) -> Iterator[str]:
+def _cause(cause: Cause) -> Iterator[str]:
     title = click.style(_title(cause) + (" (recovered)" if cause.recovered else ""), bold=True)
-    yield from _section("Cause", [title, *([] if cause.account in summary else _wrapped(cause.account, LABEL))])
+    yield from _section("Cause", [title + (f", {cause.share}% of the harm" if cause.share is not None else "")])
     yield from _section("Chain", _wrapped(cause.chain, LABEL))
     yield from _section("Evidence", _bullets(cause.evidence))
     yield from _section("Proof", [line for check in cause.checks for line in _check(check)])
-    yield from _section("Next steps", _bullets(cause.next_steps, wrap=False))
+    yield from _section("Next steps", _bullets(cause.next_steps[1:], wrap=False))
 
 
 def _suspect(suspect: Suspect, *, wide: bool) -> Iterator[str]:

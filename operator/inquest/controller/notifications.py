@@ -18,7 +18,9 @@ from inquest.controller.api import Api
 from inquest.controller.events import Events
 from inquest.controller.stored import Json, Stored
 from inquest.resource.base import moment
-from inquest.resource.investigation import Delivery
+from inquest.resource.brief import brief
+from inquest.resource.investigation import Delivery, Workflow
+from inquest.resource.recovery import Outcome
 from inquest.settings.controller import MAX_ROUTES, Route, secret
 
 TIMEOUT = 10  # seconds for one post
@@ -41,8 +43,21 @@ def owed(
         and stored.ref.namespace in (route.namespaces or [stored.ref.namespace])
         and any(route.labels.items() <= each.items() for each in labels)
     }
-    earlier = {delivery.route: delivery for delivery in stored.workflow.notifications if delivery.verdict == digest}
-    return list((new | earlier).values())[:MAX_ROUTES]
+    same = [delivery for delivery in stored.workflow.notifications if delivery.verdict == digest]
+    earlier = {delivery.route: delivery for delivery in same if not delivery.about}
+    # After a rerun the outcome is not known yet, so only a message about it that has gone out still counts.
+    sequels = [each for each in same if each.about and (each.state != "Pending" or "recovery" in verdict)]
+    return [*list((new | earlier).values())[:MAX_ROUTES], *sequels]
+
+
+def sequel(workflow: Workflow, outcome: Outcome) -> list[Delivery]:
+    """The deliveries, and one of the outcome to each route that is told of the verdict."""
+    verdicts = [delivery for delivery in workflow.notifications if not delivery.about]
+    told = {delivery.route: delivery for delivery in workflow.notifications if delivery.about == outcome}
+    return verdicts + [
+        told.get(each.route) or Delivery(route=each.route, state="Pending", verdict=each.verdict, about=outcome)
+        for each in verdicts
+    ]
 
 
 def next_delivery(stored: Stored) -> tuple[float, Delivery] | None:
@@ -55,6 +70,9 @@ def next_delivery(stored: Stored) -> tuple[float, Delivery] | None:
 def plain(stored: Stored) -> Json:
     """The Investigation without its annotations, spec and bookkeeping, none of which has been redacted or is news."""
     verdict = {key: value for key, value in stored.status.items() if key not in ("conditions", "work", "workflow")}
+    verdict |= (
+        {"recovery": {k: v for k, v in verdict["recovery"].items() if k != "work"}} if "recovery" in verdict else {}
+    )
     metadata = {**stored.ref._asdict(), "labels": stored.labels}
     return {
         "apiVersion": stored.body["apiVersion"],
@@ -64,16 +82,20 @@ def plain(stored: Stored) -> Json:
     }
 
 
-def slack(stored: Stored) -> Json:
+def slack(stored: Stored, about: str | None = None) -> Json:
     """All text is `plain_text`, so that nothing in a log line can mention a channel, link or format."""
     status, ref = stored.status, stored.ref
     answer = status.get("answer", "").removeprefix(f"{status['phase']}: ") or status.get("reason", "")
     headline = f"{status['phase']} in {ref.namespace}: {answer}"
-    sections = [status.get("summary", "")]
+    lead = [f"{label}: {text}" for label, text in brief(status)]
+    sections = ["\n".join(lead)] if status.get("causes") else [status.get("summary", ""), *lead]
     for cause in status.get("causes", []):
         lines = [f"{cause['kind']} {cause['name']}: {cause['fault']}{' (recovered)' if cause.get('recovered') else ''}"]
-        lines += [cause.get("chain", ""), *(f"Next: {step}" for step in cause.get("nextSteps", [])[:3])]
+        lines += [cause.get("chain", ""), *(f"Next: {step}" for step in cause.get("nextSteps", [])[1:3])]
         sections.append("\n".join(filter(None, lines)))
+    if about:
+        news = "Recovered" if Outcome(about).recovered else "Cause gone, symptom goes on"
+        headline, sections = f"{news} in {ref.namespace}: {answer}", [stored.recovery.message]
     sections.append(f"kubectl -n {ref.namespace} describe investigation {ref.name}")
 
     def text(words: str, limit: int) -> Json:
@@ -124,13 +146,19 @@ class Notifier:
         """What went wrong, if anything, and whether trying again is hopeless. The address is secret, and not named."""
         if (route := self._routes.get(delivery.route)) is None:
             return "This replica's settings have no such route.", False
-        headers = {"Idempotency-Key": f"{stored.ref.uid}-{delivery.verdict}"}
+        headers = {
+            "Idempotency-Key": f"{stored.ref.uid}-{delivery.verdict}" + (f"-{delivery.about}" if delivery.about else "")
+        }
         if token := secret(route.token, None):
             headers["Authorization"] = f"Bearer {token}"
         try:
             url = secret(route.url, route.url_file)
             form = route.format or ("slack" if url.startswith("https://hooks.slack.com/") else "webhook")
-            body = slack(stored) if form == "slack" else plain(stored)
+            body = (
+                slack(stored, delivery.about)
+                if form == "slack"
+                else plain(stored) | {"event": delivery.about or "Verdict"}
+            )
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True) as session,
                 session.post(url, json=body, headers=headers, allow_redirects=False) as response,
@@ -145,7 +173,9 @@ class Notifier:
 def _noting(stored: Stored, delivery: Delivery, **changes: Any) -> Json:
     workflow = stored.workflow
     workflow.notifications = [
-        each.model_copy(update=changes) if (each.route, each.verdict) == (delivery.route, delivery.verdict) else each
+        each.model_copy(update=changes)
+        if (each.route, each.verdict, each.about) == (delivery.route, delivery.verdict, delivery.about)
+        else each
         for each in workflow.notifications
     ]
     return stored.status | {"workflow": workflow.wire()}

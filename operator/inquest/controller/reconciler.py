@@ -1,4 +1,4 @@
-"""What each Investigation needs next, and when: a run, a review of its alerts, a notification or its expiry.
+"""What each Investigation needs next, and when: a run, a review of its alerts, a notification, a look or its expiry.
 
 It acts on current state. A change or a timer only wakes an Investigation's task, which reads the object afresh and
 does the one thing that is due. Between duties, all that is kept of an Investigation is a timer.
@@ -10,6 +10,7 @@ import time
 from typing import Literal
 
 from inquest.controller.api import ApiError, Gone
+from inquest.controller.following import Follower, next_look
 from inquest.controller.followups import FollowUps, needs_review
 from inquest.controller.notifications import Notifier, next_delivery
 from inquest.controller.runs import Replica, Run, claimable_at
@@ -18,7 +19,7 @@ from inquest.controller.stored import Ref, Stored
 RETRY = 2.0  # seconds after a failure: soon, yet an API server that is coming back is not flooded
 SURPRISE = 60.0  # seconds after an error that is not the API server's, and so is unlikely to pass
 
-Duty = Literal["run", "review", "notify", "expire"]
+Duty = Literal["run", "review", "notify", "watch", "expire"]
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +35,16 @@ def next_duty(stored: Stored, retention: float) -> tuple[float, Duty] | None:
         duties.append((delivery[0], "notify"))
     if (at := claimable_at(stored)) is not None:
         duties.append((at, "run"))
+    if (at := next_look(stored)) is not None:
+        duties.append((at, "watch"))
     if not duties and (triggers := stored.triggers) and (finished := stored.workflow.finished_at):
         duties.append((max(triggers.last_firing, finished).timestamp() + retention, "expire"))
     return min(duties, default=None)
 
 
 class Reconciler:
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, follower: Follower) -> None:
+        self._follower = follower
         self._replica, self._retention = replica, replica.settings.operator.retention
         self._notifier = Notifier(replica.settings.notify, replica.api, replica.events)
         self._follow_ups = FollowUps(replica.settings, replica.api, replica.events)
@@ -100,6 +104,8 @@ class Reconciler:
                 return
             if duty[1] == "run":
                 await Run(self._replica, stored).carry_out()
+            elif duty[1] == "watch":
+                await self._follower.follow(stored)
             elif duty[1] == "review":
                 self._seeing_through.add(ref)
                 await self._follow_ups.review(stored)

@@ -20,12 +20,14 @@ from inquest.controller import metrics, notifications
 from inquest.controller.api import Api, ApiError, Gone
 from inquest.controller.events import Events
 from inquest.controller.pool import Pool, Worker
+from inquest.controller.precedents import with_precedents
 from inquest.controller.stored import Json, Stored
 from inquest.errors import InquestError
 from inquest.evidence.redaction import redact
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import MAX_GAPS, Diagnosis, Phase, Reason
 from inquest.resource.investigation import Claim, Workflow
+from inquest.resource.recovery import MAX_EARLIER, EarlierVerdict, Outcome
 from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
 
@@ -33,6 +35,9 @@ MAX_KEPT = 16  # waiting runs that keep their evidence in memory; the oldest rea
 MAX_TAKEOVERS = 5  # a run that outlives more replicas than this is likely what kills them
 MAX_EVENTS = 40  # three cycles of every step fit; a long wait must not bury them
 PROGRESS = 1.0  # seconds between writes of progress, so that a quick run writes only claim, cut and verdict
+PRECEDENTS = (
+    5.0  # seconds to search earlier Investigations. The verdict does not wait longer, or its claim would lapse.
+)
 HANDOVER = 3.0  # seconds to give a claim up at shutdown, after which it simply lapses
 
 log = logging.getLogger(__name__)
@@ -68,8 +73,23 @@ def claimable_at(stored: Stored) -> float | None:
     """When a replica may start or take over a run, or None if no run is wanted."""
     workflow = stored.workflow
     if stored.finished:
-        return 0.0 if stored.rerun not in (None, workflow.rerun) else None
+        return 0.0 if stored.rerun not in (None, workflow.rerun) or _unexplained(stored) else None
     return workflow.claim.until.timestamp() if workflow.claim else 0.0
+
+
+def _unexplained(stored: Stored) -> bool:
+    """Whether the symptom has outlasted its cause, and may be investigated once more."""
+    return stored.recovery.outcome is Outcome.PERSISTS and len(stored.status.get("earlier", [])) < MAX_EARLIER
+
+
+def _afresh(stored: Stored, now: float) -> Json:
+    """The start of that run. It keeps the onset, and is proven only on what comes after the first cause went away."""
+    status, until = stored.status, moment(now)
+    verdict = EarlierVerdict(
+        answer=status["answer"], outcome=stored.recovery.message, summary=status["summary"], until=until
+    ).wire()
+    work = {key: value for key, value in status["work"].items() if key in ("onset", "presumedOnset")}
+    return {"earlier": [*status.get("earlier", []), verdict], "work": work | {"cut": verdict["until"]}}
 
 
 class Run:
@@ -153,9 +173,9 @@ class Run:
             before, now, at = stored, time.time(), claimable_at(stored)
             if at is None or at > now:
                 raise NotOurs
-            workflow, diagnosis = stored.workflow, _diagnosis(stored)
+            workflow, diagnosis = stored.workflow, stored.diagnosis
             if stored.finished or workflow.deadline is None:
-                diagnosis = {"phase": Phase.INVESTIGATING}
+                diagnosis = {"phase": Phase.INVESTIGATING} | (_afresh(stored, now) if _unexplained(stored) else {})
                 workflow = Workflow(
                     deadline=moment(now + self._limits.deadline + 1),
                     rerun=stored.rerun,
@@ -166,10 +186,12 @@ class Run:
             return stored.showing(diagnosis, workflow, now)
 
         self._stored = await self._replica.api.update(self._stored, claim)
-        self._progress = _diagnosis(self._stored)
+        self._progress = self._stored.diagnosis
         if silent := before.workflow.claim:
             metrics.TAKEOVERS.inc()
             self._say("TakenOver", f"{silent.replica} fell silent, so {self._replica.name} goes on.")
+        elif _unexplained(before):
+            self._say("Rerun", "Investigating again, as the symptom has outlasted its cause.")
         elif before.finished:
             self._say("Rerun", "Investigating again, as the annotation asks.")
         return self._stored.workflow
@@ -181,14 +203,15 @@ class Run:
             await asyncio.sleep(min(PROGRESS, self._limits.claim / 3))
             claim = self._stored.workflow.claim
             lapsing = not claim or claim.until.timestamp() - time.time() < self._limits.claim * 2 / 3
-            if lapsing or _news(self._progress) != _news(_diagnosis(self._stored)):
+            if lapsing or _news(self._progress) != _news(self._stored.diagnosis):
                 await self._write()
 
     async def _advance(self, worker: Worker) -> Diagnosis:
         def advance() -> Diagnosis:
             if (agent := self._agent) is None:
                 resume = Diagnosis.model_validate(self._progress) if "work" in self._progress else None
-                agent = self._agent = self._replica.investigate(self._ref.namespace, self._spec(), resume, self._step)
+                spec = self._stored.spec
+                agent = self._agent = self._replica.investigate(self._ref.namespace, spec, resume, self._step)
             return agent.advance()
 
         return await worker.run(advance)
@@ -207,11 +230,6 @@ class Run:
         resume_at = diagnosis.work.resume_at.timestamp() if diagnosis.work.resume_at else 0.0
         with metrics.RUNS.labels("waiting").track_inprogress():
             await asyncio.sleep(max(resume_at - time.time(), 0.2))
-
-    def _spec(self) -> Spec:
-        asked = {"startedAt": self._stored.metadata["creationTimestamp"], **self._stored.body.get("spec", {})}
-        spec = Spec.model_validate(asked)
-        return spec.model_copy(update={"symptom": spec.symptom and redact(spec.symptom)})
 
     def _step(self, name: str, _message: str, diagnosis: Diagnosis) -> None:
         """Called in the worker's thread. It waits for the API server only once: to store the cut."""
@@ -253,6 +271,10 @@ class Run:
             self._stored = await self._replica.api.insist(self._stored, change)
 
     async def _finish(self, verdict: Diagnosis) -> None:
+        if verdict.causes:
+            with suppress(ApiError, TimeoutError, ValidationError):
+                found = with_precedents(self._replica.api, self._ref, verdict)
+                verdict.causes = await asyncio.wait_for(found, min(PRECEDENTS, self._limits.claim / 3))
         await self._write(verdict)
         self._over = True
         assert verdict.phase
@@ -303,10 +325,6 @@ def _headline(diagnosis: Diagnosis) -> str:
         return "Cause: " + ", ".join(f"{cause.kind} {cause.name} ({cause.fault})" for cause in diagnosis.causes) + "."
     best = [f"Best suspect: {suspect.kind} {suspect.name} ({suspect.fault})." for suspect in diagnosis.suspects[:1]]
     return " ".join([f"{diagnosis.reason or diagnosis.phase or Phase.INVESTIGATING}.", *best])
-
-
-def _diagnosis(stored: Stored) -> Json:
-    return {key: value for key, value in stored.status.items() if key not in ("conditions", "triggers", "workflow")}
 
 
 def _news(diagnosis: Json) -> Json:

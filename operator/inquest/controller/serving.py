@@ -19,6 +19,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from inquest.controller import logs, memory, metrics
 from inquest.controller.api import Api, ApiError, path, scopes
 from inquest.controller.events import Events
+from inquest.controller.following import Follower, Look
 from inquest.controller.intake import Intake
 from inquest.controller.pool import Pool
 from inquest.controller.reconciler import RETRY, Reconciler
@@ -38,20 +39,23 @@ SWITCH_INTERVAL = (
 log = logging.getLogger(__name__)
 
 
-def operate(settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate) -> None:
+def operate(
+    settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate, look: Look
+) -> None:
     logs.configure(settings.operator.log_level)
     memory.share_one_heap()
     sys.setswitchinterval(SWITCH_INTERVAL)
     gc.freeze()  # or each full collection stops the webhook to walk through all that the imports made
-    asyncio.run(_serve(settings, cluster, own_namespace, investigate))
+    asyncio.run(_serve(settings, cluster, own_namespace, investigate, look))
 
 
 async def _serve(
-    settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate
+    settings: ControllerSettings, cluster: Configuration, own_namespace: str, investigate: Investigate, look: Look
 ) -> None:
     api, name, stop = Api(cluster), socket.gethostname(), asyncio.Event()
     pool, events = Pool(settings.operator.workers), Events(api, name)
-    reconciler = Reconciler(Replica(name, settings, api, events, pool, investigate))
+    follower = Follower(settings.operator, api, events, look)
+    reconciler = Reconciler(Replica(name, settings, api, events, pool, investigate), follower)
     watch = Watch(settings.operator, api, reconciler)
     metrics.WATCH_LAG.set_function(watch.lag)
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from inquest.evidence.redaction import redact
 from inquest.report import callgraph, text
 from inquest.report.exhibits import Exhibits
+from inquest.resource.brief import brief
 from inquest.resource.investigation import Investigation
 
 LONGEST_HEADLINE = 120  # Two lines. A longer summary stands under the short answer.
@@ -17,8 +18,9 @@ class Story:
     def __init__(self, investigation: Investigation, exhibits: Exhibits) -> None:
         spec, status = investigation.spec, investigation.status
         self.name, self.verdict = text.name(investigation), text.verdict(status)
-        short = 0 < len(status.summary) <= LONGEST_HEADLINE
+        short = 0 < len(status.summary) <= LONGEST_HEADLINE and not (status.causes and status.answer)
         self.headline = status.summary if short else status.answer.removeprefix(f"{status.phase}: ") or self.verdict
+        self.brief = brief(status.wire())
         self.gaps = [*status.gaps, *exhibits.gaps]
         work = status.work
         self._day = (spec.started_at or work.cut or work.onset or datetime.now(UTC)).date()
@@ -37,6 +39,7 @@ class Story:
             (work.onset, "Onset", "cause"),
             (spec.started_at, "The symptom was noticed", "symptom"),
             (work.cut, "The cut: what came later was held back for proof", "passed"),
+            (status.recovery and status.recovery.ended_at, "The symptom was gone", "passed"),
         )
         told = {(at, role) for at, _, role in moments}
         moments += [(at, what, role) for at, what, role in own if at and (at, role) not in told]

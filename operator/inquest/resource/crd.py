@@ -13,13 +13,19 @@ from inquest.resource.investigation import GROUP, KIND, PLURAL, VERSION, Investi
 Schema = dict[str, Any]
 
 # Vocabularies that grow. Were they enums in the schema, a newer operator could not write to an older CRD.
-OPEN = ("Fault", "Reason", "Signal")
+OPEN = ("Fault", "Outcome", "Reason", "Signal")
 
 COLUMNS = [
     {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
     {"name": "Culprit", "type": "string", "jsonPath": ".status.causes[0].name"},
     {"name": "Fault", "type": "string", "jsonPath": ".status.causes[0].fault"},
     {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+    {
+        "name": "Recovered",
+        "type": "string",
+        "jsonPath": '.status.conditions[?(@.type=="Recovered")].status',
+        "priority": 1,
+    },
     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     {"name": "Summary", "type": "string", "jsonPath": ".status.summary", "priority": 1},
 ]

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from inquest.resource.base import Line, Model, Name, Query, Time
 from inquest.resource.hypothesis import Hypothesis, Kind
+from inquest.resource.recovery import Watch
 
 MAX_CAUSES = 5
 MAX_SUSPECTS = 8
@@ -93,6 +94,8 @@ class Cause(Model):
     """True if the fault has since ended."""
     runbook: Name | None = None
     """The runbook that the next steps come from."""
+    seen_before: Line = ""
+    """When the same cause was last confirmed in this namespace, and what ended it. Absent if it never was."""
     share: int | None = Field(None, ge=0, le=100)
     """Its share of the symptom's harm, in per cent. Absent where none could be measured."""
     trigger: Line = ""
@@ -178,6 +181,8 @@ class Work(Model):
     """How often the language model has been asked."""
     model: ModelUse | None = None
     """What the language model did. Absent if none was called."""
+    watch: Watch | None = None
+    """What the operator measures to see the incident end. Absent if it is not followed."""
 
 
 class Diagnosis(Model):

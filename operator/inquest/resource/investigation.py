@@ -1,7 +1,7 @@
 """The whole resource: the spec, and a status that adds the controller's bookkeeping to the diagnosis.
 
 `kubectl describe` sorts fields by name, so the additions are called `triggers` and `workflow`, which come after
-the diagnosis. Only `conditions` cannot move: tools look for that name.
+the diagnosis. `brief` comes right after the answer, and `conditions` cannot move: tools look for that name.
 """
 
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from inquest.resource.base import Line, Model, Name, Time
 from inquest.resource.diagnosis import Diagnosis
+from inquest.resource.recovery import MAX_EARLIER, EarlierVerdict, Recovery
 from inquest.resource.spec import Spec, Subject
 
 GROUP, VERSION, PLURAL, KIND = "inquest.dev", "v1alpha1", "investigations", "Investigation"
@@ -29,12 +30,15 @@ UNLISTED_SAMPLE = 1000  # hashes: enough to estimate any number of alerts to abo
 class Condition(Model):
     """A fact that `kubectl wait` can wait for."""
 
-    type: Literal["Ready", "Confirmed"]
-    """Ready: the run has ended, in whichever phase. Confirmed: it has verified a cause."""
+    type: Literal["Ready", "Confirmed", "Recovered"]
+    """Ready: the run has ended, in whichever phase. Confirmed: it has verified a cause. Recovered: the symptom of
+    that cause has ended; absent unless the incident is or was followed."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: Name
-    """The reason of the status, or else its phase."""
+    """The reason of the status, or else its phase. For Recovered, the outcome."""
+    message: Line = ""
+    """For Recovered: when it ended, after how long, with how much harm and after which change."""
     last_transition_time: Time
     """When `status` last changed."""
     observed_generation: int
@@ -116,6 +120,8 @@ class Delivery(Model):
     """How far it has come."""
     verdict: Name
     """A digest of the verdict. A rerun that finds the same is not announced again."""
+    about: Name | None = None
+    """The outcome that is announced. Absent if it is the verdict itself."""
     attempts: int = 0
     """How often it has been tried."""
     retry_at: Time | None = None
@@ -133,7 +139,7 @@ class Workflow(Model):
     """When the run is ended, whatever it has found. Absent until a replica takes it up."""
     finished_at: Time | None = None
     """When the run ended."""
-    notifications: list[Delivery] = Field([], max_length=32)
+    notifications: list[Delivery] = Field([], max_length=64)
     """Who is told of the verdict."""
     rerun: Name | None = None
     """The value of the annotation inquest.dev/rerun that this run answers."""
@@ -144,10 +150,16 @@ class Workflow(Model):
 class Status(Diagnosis):
     """What Inquest found."""
 
+    brief: list[Line] = Field([], max_length=24)
+    """What to read first: the harm, and each cause's why, trigger and first step. Other fields hold the same."""
     conditions: list[Condition] = Field(
-        [], max_length=2, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+        [], max_length=3, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
-    """Ready and Confirmed, for `kubectl wait`."""
+    """Ready, Confirmed and Recovered, for `kubectl wait`."""
+    earlier: list[EarlierVerdict] = Field([], max_length=MAX_EARLIER)
+    """Verdicts whose causes went away while the symptom stayed, oldest first."""
+    recovery: Recovery | None = None
+    """What became of the incident. Absent unless it is or was followed."""
     triggers: Triggers | None = None
     """The alerts of this incident. Absent if a person created the Investigation."""
     workflow: Workflow = Field(default_factory=Workflow)

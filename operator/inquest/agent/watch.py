@@ -1,0 +1,117 @@
+"""From a proof to the little that must be measured to see its fix work."""
+
+import re
+
+from inquest import thresholds as th
+from inquest.agent.state import State
+from inquest.evidence.source import Source
+from inquest.evidence.tables import Evidence
+from inquest.kube.findings import Finding
+from inquest.resource.base import moment
+from inquest.resource.diagnosis import Diagnosis
+from inquest.resource.hypothesis import Kind, Signal
+from inquest.resource.recovery import Measure, Watch, WatchedCause
+from inquest.signals.comparison import Comparison, Shift
+from inquest.signals.series import Key
+from inquest.sources.checkups import KINDS, digest
+from inquest.symptom import Harm, harms
+from inquest.verify.checks import cite
+from inquest.verify.outcome import Proof
+
+_MAX_QUERY, _MAX_NAMES = 4096, 32
+_KIND_OF = {word: name for name, kind in KINDS.items() for word in (name.lower(), kind.plural)} | {
+    "hpa": "HorizontalPodAutoscaler",
+    "pdb": "PodDisruptionBudget",
+    "pvc": "PersistentVolumeClaim",
+}
+
+
+def watch(state: State, diagnosis: Diagnosis) -> Watch | None:
+    """None if neither a metric, nor spans, nor Kubernetes' state alone can show the end of the symptom."""
+    run, question, verifier = state["run"], state["question"], state["verifier"]
+    assert verifier
+    proven = {proof.name: proof for each in reversed(state["trials"]) if (proof := each.outcome.proof)}
+    proofs = [proven[cause.name] for cause in diagnosis.causes]
+    # Following reads no logs, so only a finding that the objects show by themselves can be seen to go.
+    shown = [each for each in question.cluster.findings(Evidence(), run.spec) if each.weight >= th.HARMFUL]
+    findings = {p.name: f for p in proofs for f in reversed(shown) if p.finding and f.name == p.name}
+
+    result = Watch(gaps=len(question.state.gaps), seen=moment(question.cluster.taken or verifier.read_at))
+    felt = [(proof.site.view, proof.site.harm) for proof in proofs if proof.site]
+    felt += [(view, harm) for view in (*verifier.looks[:1], state["view"]) for harm in harms(view)]
+    for view, harm in felt:
+        if _take_symptom(result, view, harm, run.source):
+            break
+    if not result.symptom and len(findings) < len(proofs):
+        return None
+    result.causes = [
+        WatchedCause(name=proof.name, finding=findings[proof.name].fault)
+        if proof.name in findings
+        else WatchedCause(name=proof.name, measure=_of_place(proof, result.symptom, run.source))
+        for proof in proofs
+    ]
+    names = sorted({name for each in findings.values() for name in (each.name, *each.victims)})[:_MAX_NAMES]
+    refs = filter(None, map(question.cluster.workload, names))
+    result.services, result.workloads = names, [ref.split()[0].partition("/")[2] for ref in refs]
+    kinds = dict.fromkeys(kind for each in findings.values() for kind in _kinds(each))
+    result.objects = {k: digest(question.state.objects, run.source.namespace, k, result.workloads) for k in kinds}
+    return result
+
+
+def _take_symptom(result: Watch, view: Comparison, harm: Harm, source: Source) -> bool:
+    """A metric counts every request and costs least, so it is preferred to the spans that proved the harm."""
+    key = harm.key
+    same = list(view.measured(harm.measure, key.subject, key.route, key.peer)) if harm.measure else []
+    shifts = [harm.shift, *(shift for shift in same if shift.holds)]
+    for shift in shifts:
+        if measure := _of_metric(view, shift, source):
+            result.symptom, result.lag = measure, view.present.lookback(shift.key.detail)
+            result.step = max(round(view.past.metrics.steps.get(shift.key) or result.step), 1)
+            rate = Key(Signal.METRIC, key.subject, "requests", key.route, key.peer)
+            result.requests = _promql(view, rate, source) if harm.measure and rate in view.past.series else ""
+            break
+    else:
+        whole = key.signal in (Signal.FAILURES, Signal.DURATION) and not (key.route or key.peer)
+        if not (whole and key.subject in view.present.traced):
+            return False
+        usual, threshold = harm.shift.usual, harm.shift.threshold
+        result.symptom = Measure(service=key.subject, signal=key.signal, usual=usual, threshold=threshold)
+    rates = view.rate(key.subject, key.route, key.peer) if harm.measure else None
+    result.harm, result.rate = harm.kind, rates[1] if rates else 0.0
+    return True
+
+
+def _of_place(proof: Proof, symptom: Measure | None, source: Source) -> Measure | None:
+    """The harm at the place, or else the metric that names the mechanism."""
+    if not (site := proof.site):
+        return None
+    own = site.view.measured(site.harm.measure, site.name) if site.harm.measure else ()
+    for shift in (*own, *(proof.explanation.shifts if proof.explanation else ())):
+        is_symptom = symptom and (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
+        if shift.holds and not is_symptom and (measure := _of_metric(site.view, shift, source)):
+            return measure
+    return None
+
+
+def _of_metric(view: Comparison, shift: Shift, source: Source) -> Measure | None:
+    key = shift.key
+    if key.signal is not Signal.METRIC or not (query := _promql(view, key, source)):
+        return None
+    usual, threshold = shift.usual, shift.threshold
+    return Measure(
+        service=key.subject, signal=key.signal, metric=key.detail, query=query, usual=usual, threshold=threshold
+    )
+
+
+def _promql(view: Comparison, key: Key, source: Source) -> str:
+    query = cite(view, key, source).query
+    return "" if query.startswith("kubectl ") or len(query) > _MAX_QUERY else query
+
+
+def _kinds(finding: Finding) -> list[str]:
+    """The pods, and the kind of object that the finding tells a person to look at."""
+    if finding.kind is Kind.NODE:
+        return [f"Node/{finding.name}"]
+    named = re.search(r"\b(?:describe|get) ([a-z]+)", finding.query)
+    kind = _KIND_OF.get(named[1] if named else "", "Pod")
+    return ["Pod"] if kind in ("Node", "Event") else [kind, "Pod"]
