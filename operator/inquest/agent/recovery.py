@@ -5,6 +5,7 @@ to settle an outcome. What could not be read changes nothing: a missing sample i
 """
 
 import time
+from collections.abc import Callable
 from datetime import datetime
 
 import numpy as np
@@ -28,7 +29,7 @@ from inquest.symptom import HarmKind
 
 QUICK_READS = 4  # Full reads that may follow each other at once. A pod that keeps restarting then gets fewer,
 LONGEST_PAUSE = 32  # down to one in this many looks.
-_MERGE = {"sum": np.nansum, "max": np.fmax.reduce, "min": np.fmin.reduce}
+_MERGE: dict[str, Callable[..., Floats]] = {"sum": np.nansum, "max": np.fmax.reduce, "min": np.fmin.reduce}
 
 
 class Look:

@@ -28,8 +28,8 @@ class FollowedInquiry(Inquiry):
     def advance(self) -> Diagnosis:
         diagnosis = super().advance()
         if diagnosis.causes and self.state["run"].settings.operator.follow:
-            diagnosis.work = diagnosis.work.model_copy(update={"watch": watch(self.state, diagnosis)})
-        return diagnosis
+            self.state["work"] = diagnosis.work.model_copy(update={"watch": watch(self.state, diagnosis)})
+        return self.diagnosis
 
 
 def run(settings: Settings, *, context: str | None = None) -> None:
