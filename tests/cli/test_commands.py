@@ -90,7 +90,9 @@ def test_a_crash_is_one_redacted_line_and_does_not_stop_the_batch(blind, monkeyp
 def test_text_puts_the_verdict_first_and_yaml_holds_the_same_as_json():
     lines = run("replay", QUIET).stdout.splitlines()
     assert lines[0] == "Confirmed  shop/format-1"
-    assert "inventory selects no pods" in lines[1]
+    assert lines[1] == "inventory (SelectorMatchesNoPods)"
+    assert [line[:12].strip() for line in lines[2:6]] == ["Harm", "Why", "Trigger", "First step"]
+    assert "inventory selects no pods" in lines[3]
     assert yaml.safe_load(run("replay", "-oyaml", QUIET).stdout) == json.loads(run("replay", "-ojson", QUIET).stdout)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 
-from inquest.controller import alerts
+from inquest.controller import alerts, targets
 from inquest.resource.diagnosis import Reason
 from inquest.resource.investigation import Status
 from inquest.settings import Settings, load
@@ -51,7 +51,7 @@ def test_the_settings_examples_load(tmp_path):
 
 def test_the_tables_are_complete():
     assert {*Status.model_json_schema()["properties"], *Reason} <= first_column("resource")
-    for labels in (alerts.NAMESPACE_LABELS, alerts.SUBJECT_LABELS, alerts.POD_LABELS):
+    for labels in (targets.NAMESPACE_LABELS, targets.SERVICE_LABELS, targets.POD_LABELS):
         assert ", ".join(f"`{label}`" for label in labels) in page("alerts")
 
 

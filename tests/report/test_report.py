@@ -57,7 +57,9 @@ def hostile(quiet):
     stored = investigation.wire()
     stored["metadata"]["name"], stored["spec"]["symptom"] = HOSTILE, f"{HOSTILE} password=hunter2"
     status = stored["status"]
-    status |= {"answer": HOSTILE, "summary": HOSTILE, "gaps": [HOSTILE]}
+    status |= {"answer": HOSTILE, "summary": HOSTILE, "gaps": [HOSTILE], "harm": HOSTILE}
+    status["recovery"] = {"outcome": "Recovered", "message": HOSTILE}
+    status["causes"][0] |= {"trigger": HOSTILE, "seenBefore": HOSTILE}
     status["timeline"][0]["what"] = HOSTILE
     status["work"]["model"] = {"name": HOSTILE, "queries": [HOSTILE], "stopped": HOSTILE}
     status["causes"][0] |= blamed | {"chain": HOSTILE, "evidence": [HOSTILE], "path": [HOSTILE, "cart"]}
@@ -86,6 +88,15 @@ def test_the_page_has_every_part_and_needs_nothing_else(quiet):
     assert page.count('class="call hot"') == 2 * 2
     assert "inventory was edited" in page
     assert not re.search(r"<script|<link|<img|\bsrc=|url\((?!#)|@import", page)
+
+
+def test_both_formats_lead_with_the_brief_and_draw_the_share(quiet):
+    page, share = render.html(*quiet), quiet[0].status.causes[0].share
+    assert re.findall("<dt>(.*?)</dt>", page)[:4] == ["Harm", "Why", "Trigger", "First step"]
+    assert page.count(f'<i style="width: {share}%">') == 2
+    markdown = render.markdown(*quiet)
+    assert re.findall(r"\*\*(.*?):\*\*", markdown)[:4] == ["Harm", "Why", "Trigger", "First step"]
+    assert f"{share}% of the harm starts with inventory" in markdown
 
 
 @pytest.mark.parametrize(
