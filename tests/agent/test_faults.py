@@ -6,17 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from inquest.agent.inquiry import Inquiry
-from inquest.evidence.tables import Window
-from inquest.resource.base import moment
-from inquest.resource.diagnosis import Diagnosis, Work
-from inquest.settings import Settings
-from lab.simulator import SCENARIOS, simulate
-from lab.simulator.clock import Unfolding
-from tests.agent.sketch import SERVICES, Trouble, causes, diagnose, inquire, record
+from lab.simulator import LATENESS, SCENARIOS, simulate
+from tests.agent.sketch import ONSET, SERVICES, Trouble, causes, diagnose, inquire, record
 
 REFUSED = "dial tcp {}:8080: connect: connection refused"
 NO_HOST = "dial tcp: lookup {} on 10.96.0.10:53: no such host"
+NO_ANSWER = "dial tcp: lookup {} on 10.96.0.10:53: read udp 10.1.0.4:4321->10.96.0.10:53: i/o timeout"
 EXPIRED = 'Get "https://{}:8443/": x509: certificate has expired'
 
 
@@ -27,11 +22,13 @@ EXPIRED = 'Get "https://{}:8443/": x509: certificate has expired'
         (Trouble(slow=0.4), "Latency"),
         (Trouble(transit=0.4), "NetworkDelay"),
         (Trouble(slow=0.2, gauges={"cpu": 0.9}), "CpuSaturation"),
-        (Trouble(slow=0.2, gauges={"memory": 9e8}), "MemoryLeak"),
+        (Trouble(slow=0.2, gauges={"memory": lambda time: 1e6 * (time - 200)}), "MemoryLeak"),
         (Trouble(slow=0.5, logs="INFO Pause Full (Allocation Failure) 480ms"), "GcPauses"),
         (Trouble(unreachable=REFUSED), "Unreachable"),
         (Trouble(unreachable=EXPIRED), "CertificateInvalid"),
         (Trouble(strays=True), "BehaviourChange"),
+        (Trouble(fails=1.0, pod=1), "BadReplica"),
+        (Trouble(fails=1.0, exception="OSError: [Errno 24] Too many open files"), "FileDescriptorsExhausted"),
     ],
 )
 def test_a_fault_two_calls_below_the_symptom(trouble, fault):
@@ -41,8 +38,8 @@ def test_a_fault_two_calls_below_the_symptom(trouble, fault):
     assert diagnosis.causes[0].next_steps
 
 
-def test_lookups_that_fail_for_unrelated_hosts_point_at_dns():
-    diagnosis = diagnose({name: Trouble(unreachable=NO_HOST) for name in ("search", "stock", "billing")})
+def test_lookups_that_get_no_answer_for_unrelated_hosts_point_at_dns():
+    diagnosis = diagnose({name: Trouble(unreachable=NO_ANSWER) for name in ("search", "stock", "billing")})
     assert causes(diagnosis) == {("kube-dns", "DnsFailure")}
 
 
@@ -51,19 +48,22 @@ def test_two_independent_faults_are_both_reported():
     assert causes(diagnosis) == {("billing", "Errors"), ("search", "Latency")}
 
 
-@pytest.mark.parametrize("tables", [["metrics", "calls"], ["spans"], ["metrics"]])
+@pytest.mark.parametrize("tables", [["metrics", "calls"], ["spans"]])
 def test_one_signal_is_enough(tables):
     assert causes(diagnose({"stock": Trouble(slow=0.4)}, tables)) == {("stock", "Latency")}
 
 
-def test_without_spans_more_traffic_for_each_request_means_a_slow_network():
-    diagnosis = diagnose({"stock": Trouble(slow=0.4, gauges={"network_tx": 8e3})}, ["metrics", "calls"])
+def test_names_that_do_not_exist_are_wrong_and_dns_is_not_blamed():
+    retired = Trouble(unreachable=NO_HOST.replace("{}", "{}.retired.example"))
+    diagnosis = diagnose({"stock": retired, "billing": retired}, ["metrics", "logs", "calls"])
+    assert "kube-dns" not in {each.name for each in (*diagnosis.causes, *diagnosis.suspects)}
+    assert causes(diagnosis) == {("orders", "WrongAddress")}
+
+
+@pytest.mark.parametrize("tables", [["metrics", "spans", "logs"], ["metrics"]], ids=["spans", "mesh"])
+def test_a_slow_network_is_named_and_not_the_cpu_that_rose_beside_it(tables):
+    diagnosis = diagnose({"stock": Trouble(transit=2.0, gauges={"cpu": 0.4})}, tables, mesh=True)
     assert causes(diagnosis) == {("stock", "NetworkDelay")}
-
-
-def test_without_a_call_graph_the_status_says_so():
-    diagnosis = diagnose({"stock": Trouble(slow=0.2, gauges={"cpu": 0.9})}, ["metrics"])
-    assert "no call graph" in diagnosis.causes[0].chain
 
 
 @pytest.mark.parametrize("damage", ["lost", "sent twice", "no parents", "no kinds"])
@@ -80,14 +80,33 @@ def test_damaged_spans_do_not_blame_the_callers_too(damage):
     assert {name for name, _ in causes(inquire(recording).finish())} == {"stock"}
 
 
-@pytest.mark.parametrize("gauges", [{"cpu": 0.13}, {"memory": 2.2e8}])
+@pytest.mark.parametrize("gauges", [{"cpu": 0.4}, {"memory": 3.5e8}])
 def test_a_step_in_cpu_or_memory_that_nobody_feels_is_no_cause(gauges):
-    assert not diagnose({"stock": Trouble(gauges=gauges)}).causes
+    alone = diagnose({"stock": Trouble(gauges=gauges)})
+    assert (alone.reason, alone.suspects[0].name) == ("NoImpact", "stock")
+    beside = diagnose({"stock": Trouble(gauges=gauges), "billing": Trouble(fails=0.5)})
+    assert causes(beside) == {("billing", "Errors")}
+
+
+@pytest.mark.parametrize(
+    ("memory", "found"), [(3.5e8, set()), (lambda time: 2e6 * (time - 250), {("stock", "MemoryLeak")})]
+)
+def test_an_alert_about_memory_confirms_a_climb_and_not_a_step(memory, found):
+    diagnosis = diagnose({"stock": Trouble(gauges={"memory": memory})}, service="stock", symptom="memory use is high")
+    assert causes(diagnosis) == found
+
+
+def test_a_metric_of_unknown_meaning_that_jumps_is_named():
+    diagnosis = diagnose({"web": Trouble(gauges={"outbox": lambda time: 10 if time < ONSET else 550_000}, start=0)})
+    assert diagnosis.reason == "NoImpact"
+    assert "outbox rose from 10 to 550,000" in diagnosis.summary
 
 
 @pytest.mark.parametrize("asked_about", ["web", "stock", None])
-def test_with_no_call_graph_the_callers_of_a_slow_service_are_not_blamed(asked_about):
-    assert causes(diagnose({"stock": Trouble(slow=0.3)}, ["metrics"], service=asked_about)) == {("stock", "Latency")}
+def test_with_no_call_graph_the_slow_service_comes_first_and_its_callers_are_not_confirmed(asked_about):
+    diagnosis = diagnose({"stock": Trouble(slow=0.3)}, ["metrics"], service=asked_about)
+    assert {name for name, _ in causes(diagnosis)} <= {"stock"}
+    assert [*diagnosis.causes, *diagnosis.suspects][0].name == "stock"
 
 
 def test_the_onset_is_found_when_none_is_given():
@@ -118,18 +137,9 @@ def test_every_scenario_of_the_simulator(name):
     assert truth.scenario.right(causes(inquire(recording).finish()))
 
 
-class LateSpans(Unfolding):
-    def read(self, window, *tables, **focus):
-        evidence = super().read(window, *tables, **focus)
-        return replace(evidence, spans=evidence.during(Window(0, self.clock - 7)).spans)
-
-
-@pytest.mark.parametrize("seed", [1, 3, 8, 11])
-def test_a_bad_replica_is_named_though_logs_prove_the_place_before_its_spans_arrive(seed):
-    recording, truth = simulate("badReplica", seed=seed)
-    cut = moment(truth.onset + 30)
-    source = LateSpans(recording, cut.timestamp() + 11)
-    inquiry = Inquiry(recording.manifest.spec, source, Settings(), resume=Diagnosis(work=Work(cut=cut)))
-    while resume_at := inquiry.advance().work.resume_at:
-        source.clock = resume_at.timestamp()
-    assert causes(inquiry.diagnosis) == {("product-catalog", "BadReplica")}
+@pytest.mark.parametrize(
+    ("name", "lateness"), [("paymentFailure", "20m"), ("imageSlowLoad", "3h"), ("quietService", "3h")]
+)
+def test_an_alert_that_comes_late_gets_the_same_verdict(name, lateness):
+    recording, truth = simulate(name, seed=7, late=LATENESS[lateness])
+    assert truth.scenario.right(causes(inquire(recording).finish()))

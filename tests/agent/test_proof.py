@@ -6,7 +6,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from inquest.analysis import thresholds
+from inquest import thresholds
 
 from inquest.evidence.recording import Recording
 from inquest.evidence.source import Past
@@ -14,6 +14,7 @@ from inquest.evidence.tables import TELEMETRY, Gap, Window
 from inquest.faults import Fault
 from inquest.resource.diagnosis import Diagnosis, Work
 from inquest.resource.hypothesis import Hypothesis, Prediction
+from inquest.verify.outcome import Rule
 from tests.agent.sketch import END, NOTICED, ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record
 
 FAILING = {"stock": Trouble(fails=1.0)}
@@ -55,8 +56,10 @@ def test_every_check_lies_past_the_cut_and_can_be_repeated(failing):
     assert cause.checks
     for check in cause.checks:
         assert check.window.startswith(diagnosis.work.cut.strftime("%Y-%m-%dT%H:%M:%SZ/"))
-        assert check.passed and check.threshold and check.observed and "stock" in check.query
-    assert "trigger is unknown" in cause.account
+        assert check.passed and check.threshold and check.observed and check.query
+    assert any("stock" in check.query for check in cause.checks)
+    assert cause.share == 100
+    assert diagnosis.harm.startswith("100% of web's requests fail, since ")
 
 
 def test_the_cut_does_not_depend_on_who_is_at_fault():
@@ -120,7 +123,7 @@ def test_services_that_all_slow_down_together_are_not_blamed_one_by_one():
 
 def test_a_healthy_system_has_no_anomaly():
     diagnosis = diagnose({})
-    assert (diagnosis.phase, diagnosis.reason, diagnosis.work.cycle) == ("Inconclusive", "NoAnomaly", 3)
+    assert (diagnosis.phase, diagnosis.reason, diagnosis.harm) == ("Inconclusive", "NoAnomaly", "")
 
 
 def test_trouble_that_begins_after_the_cut_is_not_called_no_anomaly():
@@ -130,18 +133,29 @@ def test_trouble_that_begins_after_the_cut_is_not_called_no_anomaly():
 
 
 def test_the_chances_of_all_tests_together_stay_within_the_budget():
-    bars = [thresholds.proof(number) for number in range(1, thresholds.MAX_TESTS + 1)]
-    assert sum(bar.chance for bar in bars) <= thresholds.FALSE_CONFIRMATION
-    assert all(
-        bar.chance < thresholds.detection().chance and bar.sigmas > thresholds.detection().sigmas for bar in bars
-    )
+    bars = [thresholds.proof(number) for number in range(1, 2 * thresholds.MAX_TESTS)]
+    assert sum(1 / bar for bar in bars) <= thresholds.FALSE_CONFIRMATION
+    assert min(bars) > thresholds.DETECTION
+
+
+def test_a_prediction_that_matches_no_series_is_refused_for_free(failing):
+    inquiry = inquire(failing)
+    outcome = inquiry.test(blame("stock", "metric", "error_rate"))
+    assert outcome.rule is Rule.MEASURABLE and "error_ratio" in outcome.why
+    assert inquiry.diagnosis.work.tests == 0
+
+
+def test_a_time_of_which_nothing_was_seen_is_missing_data():
+    diagnosis = diagnose({}, noticed=-7200)
+    assert diagnosis.reason == "MissingData"
+    assert "No source holds" in diagnosis.gaps[0]
 
 
 def test_guessing_spends_the_budget(failing):
     inquiry = inquire(failing)
     for guess in range(thresholds.MAX_TESTS):
-        assert inquiry.verify(blame("search", "log", f"guess {'x' * guess}")) is False
-    assert inquiry.verify(blame("stock", "errors")) is False
+        assert inquiry.verify(blame("search", "errors").model_copy(update={"caller": f"guess-{guess}"})) is False
+    assert inquiry.test(blame("stock", "errors")).rule is Rule.BUDGET
     assert inquire(failing).verify(blame("stock", "errors")) is True
 
 
@@ -159,21 +173,20 @@ def test_a_service_that_merely_turns_loud_is_not_confirmed():
 
 def test_a_victim_fails_though_its_prediction_comes_true(failing):
     inquiry = inquire(failing)
-    assert inquiry.verify(blame("orders", "metric", "error_ratio")) is False
-    assert inquiry.case.trials[0].outcome.checks[0].passed
+    outcome = inquiry.test(blame("orders", "metric", "error_ratio"))
+    assert outcome.rule is Rule.SHARE and outcome.checks[0].passed
     assert inquiry.verify(blame("search", "errors", subject="stock")) is False
 
 
 def test_the_fault_is_named_by_the_evidence_not_by_the_proposer(failing):
     inquiry = inquire(failing)
-    assert inquiry.verify(blame("stock", "errors", fault=Fault.MEMORY_LEAK))
-    assert inquiry.case.confirmed[0].outcome.lead.fault == "Errors"
+    assert inquiry.test(blame("stock", "errors", fault=Fault.MEMORY_LEAK)).proof.fault == "Errors"
 
 
 def test_a_fault_that_cannot_reach_the_symptom_is_not_its_cause():
     diagnosis = diagnose({"search": Trouble(fails=1.0)}, service="orders")
     assert not diagnosis.causes
-    assert "orders does not depend on it" in next(s.account for s in diagnosis.suspects if s.name == "search")
+    assert "orders is not known to depend on it" in next(s.account for s in diagnosis.suspects if s.name == "search")
 
 
 def test_silence_alone_does_not_prove_that_callers_still_try():

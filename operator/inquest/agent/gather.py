@@ -31,11 +31,9 @@ def gather(past: Past, timing: Timing, cluster: Cluster, focus: list[str] | None
     # Each read is capped by itself, so two reads keep a short incident from drowning in the baseline.
     turn = min(onset + 2 * th.REPORTING, incident.start)
     long, short = (Window(onset - seconds - th.REPORTING, turn) for seconds in (lookback(timing.step), th.DETAIL))
-    reads: list[tuple[Window, list[Table]]] = [
-        (long, ["metrics"]),
-        (incident, ["metrics"]),
-        *[(short, ["spans", "logs"]), (incident, ["spans", "logs"])] * details,
-    ]
+    reads: list[tuple[Window, list[Table]]] = [(long, ["metrics"]), (incident, ["metrics"])]
+    if details:
+        reads += [(short, ["spans", "logs"]), (incident, ["spans", "logs"])]
     with ThreadPoolExecutor(len(reads)) as pool:
         metrics, now, *more = pool.map(lambda read: past.read(read[0], read[1], focus), reads)
     if not len(metrics.metrics) and turn < incident.start:

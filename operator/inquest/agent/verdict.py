@@ -28,7 +28,7 @@ def wait(state: State) -> State:
     work = state["work"].model_copy(update={"resume_at": moment(min([now + run.settings.proof.poll, *dues]) + 0.999)})
     causes = _causes(state)
     suspects = list_suspects(state, causes)
-    lead = next((f"{each.name} ({each.fault})" for each in (*causes, *suspects)), "the suspect")
+    lead = f"{suspects[0].name} ({suspects[0].fault})" if suspects else "the suspect"
     summary = f"Suspecting {lead}, unverified. Waiting for fresh data to test it on."
     answer = f"Unverified: {lead}"
     if causes:
@@ -36,11 +36,8 @@ def wait(state: State) -> State:
     diagnosis = _write(
         state, Phase.VERIFYING, Reason.AWAITING_DATA, answer, summary, causes, suspects, gaps.gaps(state)
     )
-    if (
-        "diagnosis" not in state
-        and run.source.now()
-        < (work.wait_until or moment(now)).timestamp() - run.settings.proof.wait + run.settings.proof.poll
-    ):
+    if not work.waited:
+        work = work.model_copy(update={"waited": True})
         tell(run, work, "Waiting", summary, Phase.VERIFYING)
     return {"work": work, "diagnosis": diagnosis}
 

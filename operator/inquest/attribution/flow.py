@@ -10,6 +10,7 @@ from inquest import thresholds as th
 from inquest.attribution import spans
 from inquest.attribution.origins import Origin, Part, Split
 from inquest.resource.hypothesis import Signal
+from inquest.signals import SERVER_ERROR
 from inquest.signals.comparison import Comparison, Measure, Shift
 from inquest.signals.series import Key
 from inquest.symptom import calls_known
@@ -97,7 +98,8 @@ class _Flow:
         if server is None:
             return {Origin(Part.CALL, caller, callee): 1.0}
         if client is None:
-            agreed = float(not logged or server.holds)
+            answered = self.view.changed(Key(Signal.COMPLAINT, callee, SERVER_ERROR))
+            agreed = float(not logged or server.size >= 1 or bool(answered))
         elif client.change <= 0:
             return {}
         else:

@@ -71,7 +71,7 @@ def _usual(spans: Traces) -> dict[Work, Usual]:
         work: Usual(
             usual_mean(spans.own_time[rows]),
             usual_mean(spans.duration[rows]),
-            usual_mean(bad[rows]),
+            usual_mean(bad[rows].astype(float)),
             len(rows) / requests[spans.service[rows[0]]],
         )
         for work, rows in _works(spans)

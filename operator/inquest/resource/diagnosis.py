@@ -173,6 +173,8 @@ class Work(Model):
     """Those hypotheses."""
     wait_until: Time | None = None
     """When to stop waiting for fresh data."""
+    waited: bool = False
+    """Whether the run has had to wait for fresh data."""
     resume_at: Time | None = None
     """When to look for fresh data again. Absent unless the run is waiting."""
     pending: list[Hypothesis] = Field([], max_length=MAX_PENDING)

@@ -49,7 +49,7 @@ class Signals:
         # Arrow searches the lines without the interpreter's lock, so that goes on beside the rest.
         with ThreadPoolExecutor(2) as pool:
             logs, complaints = pool.submit(Logs, lines, line_traces), pool.submit(cluster.complaints, evidence)
-            self.metrics = Metrics(evidence.metrics, like.metrics if like else None)
+            self.metrics: Metrics = Metrics(evidence.metrics, like.metrics if like else None)
         self.logs, self.complaints = logs.result(), complaints.result()
         self.services: set[str] = {key.subject for key in self.metrics.series} - self.metrics.nodes
         """Everything that is known to run here. Any other callee is outside."""

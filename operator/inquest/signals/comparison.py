@@ -198,8 +198,8 @@ class Comparison:
         evidence = 0.0
         if smallest and sign * (observed - usual) >= smallest:
             before, after, independent, noise = blocks()
-            differences = (sign * (side - usual) for side in (before, after))
-            evidence = statistics.evidence(*differences, smallest, independent=independent, noise=noise)
+            before, after = sign * (before - usual), sign * (after - usual)
+            evidence = statistics.evidence(before, after, smallest, independent=independent, noise=noise)
         return Shift(key, rises, usual, observed, smallest, evidence, self.window, count)
 
     def _samples(self, key: Key) -> "_Sides | None":
@@ -249,7 +249,7 @@ class Comparison:
                 noise = (60 / th.BLOCK) ** 2 * (usual * th.BLOCK / 60 + 1 / len(old.mean))
             elif info.unit == "ratio":
                 rare = min(usual, 1 - usual) + 1 / (len(before) + 1)
-                noise = rare / statistics.median(new.count)
+                noise = rare / statistics.median(new.events)
             else:
                 noise = usual**2 / len(before)
             return old.mean, new.mean, len(old.mean), noise

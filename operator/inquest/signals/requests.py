@@ -22,8 +22,8 @@ _FAILED = r"^(5..|499|0+|-1)$"
 def request_series(key: Key, durations: Series, failed: Mask, rejected: Mask) -> Iterator[tuple[Key, Series]]:
     """The three series of a set of requests. A duration that is not known is NaN."""
     timed = ~np.isnan(durations.value)
-    yield key._replace(signal=Signal.FAILURES), replace(durations, value=failed)
-    yield key._replace(signal=Signal.REJECTIONS), replace(durations, value=rejected)
+    yield key._replace(signal=Signal.FAILURES), replace(durations, value=failed.astype(float))
+    yield key._replace(signal=Signal.REJECTIONS), replace(durations, value=rejected.astype(float))
     if timed.any():
         yield key._replace(signal=Signal.DURATION), durations if timed.all() else durations[timed]
 

@@ -25,8 +25,8 @@ PARTS = 5
 class Blocks(NamedTuple):
     end: Floats
     mean: Floats
-    count: Floats
-    """The samples or events in each."""
+    events: Floats
+    """How many there are in each."""
 
 
 def median(values: Floats) -> float:

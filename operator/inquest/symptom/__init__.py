@@ -95,7 +95,7 @@ def calls_known(view: Comparison, service: str) -> bool:
 
     def observed() -> set[str]:
         past = view.past
-        # Edges that a mesh or a service graph reports are all that there are, so what they never start from calls nothing.
+        # A mesh or a service graph reports every edge, so a service from which none starts calls nothing.
         callers = {caller for caller, _ in past.calls - past.traces.edges}
         shared = past.evidence.calls.num_rows > 0 or len(callers) > th.MAJORITY * len({c for c, _ in past.edges}) >= 1
         return {name for edge in past.calls for name in (edge if shared else edge[:1])} | past.traced
@@ -179,9 +179,9 @@ def _in_dependencies(view: Comparison) -> list[Harm]:
 
 def _of_edge(view: Comparison, caller: str, callee: str) -> list[Harm]:
     measured = list(of_requests(view, caller, peer=callee))
-    if measured or caller in view.past.traced or view.requests("failures", caller):
+    if measured or caller in view.past.traced or any(view.requests("failures", name) for name in (caller, callee)):
         return [harm for harm in measured if _hurts(view, harm)]
-    # With no measure of its requests, a caller's log is all that tells of its failed calls.
+    # With no measure of either's requests, a caller's log is all that tells of its failed calls.
     complaints = view.changed(Key(Signal.COMPLAINT, caller, peer=callee))
     return [Harm(HarmKind.FAILURES, complaints)] if complaints else []
 

@@ -204,7 +204,7 @@ class Verifier:
         kind = share.kind if culprit == name else Kind.SERVICE
         proof = Proof(culprit, kind, fault, None, site, explanation, cause, weak, self._recovered(harm))
         described = [s for s in (*explanation.shifts, *(cause.shifts if cause else ())) if s.key != harm.key]
-        error = explanation.error and explanation.error.key and look.shift(explanation.error.key)
+        error = look.shift(explanation.error.key) if explanation.error and explanation.error.key else None
         done += [checks.of_shift(look, s, self._source, None) for s in [*described[:3], *filter(None, [error])]]
         return Outcome(proof, checks=done, open=self._name_may_change(site, explanation, cause))
 

@@ -1,0 +1,63 @@
+"""A place that owns one harm may still be the victim of what owns another. A second cause must stand by itself."""
+
+from inquest import thresholds as th
+from inquest.attribution import shares
+from inquest.attribution.origins import Part, Share
+from inquest.attribution.places import behind
+from inquest.signals.comparison import Comparison
+from inquest.symptom import Harm, HarmKind, harms
+from inquest.verify import state
+
+
+def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
+    """Why another may account for the place's harm. Empty if none does."""
+    needs = {name, *view.graph.callees(name)}
+    for finding in view.context.findings:
+        covers = finding.weight >= th.HARMFUL and finding.outage and finding.victims & needs
+        if covers and not state.objection(view, finding, cut):
+            return f"it follows from this: {finding.statement}"
+    owners = [
+        (harm, each[0]) for harm in harms(view) if (each := shares(view, harm)) and each[0].fraction > th.MAJORITY
+    ]
+    mine = [(harm, owner) for harm, owner in owners if owner.name == name]
+    others = [(harm, owner) for harm, owner in owners if owner.name != name and harm.shift.evidence >= th.proof(1)]
+    beside = sorted({owner.name for _, owner in others} - {*view.graph.above(name)})
+    if beside and all(harm.kind is HarmKind.SKIPPED_STEP for harm, _ in mine):
+        return f"{beside[0]} changed too, and a skipped step does not show which came first"
+    if any(_throws(harm, owner) for harm, owner in mine):
+        return ""
+    traced = bool(share.main.operation)
+    if share.main.part is Part.OWN and (troubled := behind(view, name, seconds=th.FITS * _delay(view, name))):
+        return f"its dependency {troubled.name} is in trouble too"
+    for _, other in others:
+        if traced and (other.certain <= th.MAJORITY or other.place.through == name):
+            continue
+        if (
+            other.name in view.graph.below(name)
+            and name not in view.graph.below(other.name)
+            and not _loaded(view, other)
+        ):
+            return f"its dependency {other.name} is in trouble too"
+        related = other.name in view.graph.above(name) or {*view.graph.callers(name)} & {
+            *view.graph.callers(other.name)
+        }
+        if related and _loaded(view, share) and not _loaded(view, other):
+            return f"it gets more calls while {other.name} is in trouble"
+    return ""
+
+
+def _throws(harm: Harm, share: Share) -> bool:
+    """Spans show that the failures start in its own code."""
+    return harm.kind is HarmKind.FAILURES and share.main.part is Part.OWN and bool(share.main.operation)
+
+
+def _delay(view: Comparison, name: str) -> float:
+    shift = view.requests("latency", name)
+    return shift.change if shift else 0.0
+
+
+def _loaded(view: Comparison, share: Share) -> bool:
+    """Whether it may only be slower under more calls."""
+    origin = share.main
+    rate = view.rate(origin.service, peer=origin.peer) if origin.peer == share.name else view.rate(share.name)
+    return bool(rate and rate[1] >= th.FACTOR * rate[0] > 0)

@@ -1,0 +1,78 @@
+"""Both ends testify, siblings are compared, and silence is passed on."""
+
+from tests.agent.sketch import CLIENTS, Trouble, causes, diagnose
+
+LOST = "server closed the connection unexpectedly"
+
+
+def with_database(troubles, *tables):
+    return diagnose(troubles, *tables, database=True)
+
+
+def test_when_one_client_of_a_database_fails_it_is_the_client():
+    assert causes(with_database({"billing": Trouble(query_error=LOST)})) == {("billing", "Errors")}
+
+
+def test_when_all_of_them_fail_it_is_the_database():
+    diagnosis = with_database(
+        {name: Trouble(query_error=LOST, fails=0.0, pod=number) for number, name in enumerate(CLIENTS)}
+    )
+    assert [cause.name for cause in diagnosis.causes] == ["db"]
+
+
+def test_an_error_that_only_a_server_gives_is_the_servers():
+    diagnosis = with_database({"billing": Trouble(query_error="cannot execute INSERT in a read-only transaction")})
+    assert causes(diagnosis) == {("db", "DatabaseReadOnly")}
+    assert "read-only transaction" in diagnosis.causes[0].account
+
+
+def test_a_clients_own_pool_is_not_the_databases_fault():
+    diagnosis = with_database({"billing": Trouble(query_time=0.3, query_error="QueuePool limit of size 5 reached")})
+    assert causes(diagnosis) == {("billing", "PoolExhausted")}
+
+
+def test_a_pool_that_a_lock_has_filled_is_the_locks_fault():
+    troubles = {
+        "billing": Trouble(query_error="QueuePool limit of size 5 reached"),
+        "db": Trouble(gauges={"db_lock_waits": 9}),
+    }
+    assert causes(with_database(troubles)) == {("db", "LockContention")}
+
+
+def test_one_statement_that_became_slow_is_quoted():
+    diagnosis = with_database({"stock": Trouble(query_time=0.2)})
+    assert causes(diagnosis) == {("db", "SlowQuery")}
+    assert CLIENTS["stock"] in diagnosis.causes[0].account
+
+
+def test_many_more_statements_are_the_callers_doing():
+    assert causes(with_database({"stock": Trouble(queries=40)})) == {("stock", "ExcessQueries")}
+
+
+def test_a_caller_that_gives_up_on_a_callee_that_is_as_fast_as_ever_is_at_fault():
+    assert causes(diagnose({"orders": Trouble(timeout=0.004)})) == {("orders", "TimeoutTooShort")}
+
+
+def test_a_caller_that_gives_up_on_a_callee_that_became_slow_is_not():
+    troubles = {"orders": Trouble(timeout=0.2, start=0), "stock": Trouble(slow=0.4)}
+    assert causes(diagnose(troubles)) == {("stock", "Latency")}
+
+
+def test_a_service_that_hangs_passes_the_blame_to_the_lock_that_it_waits_for():
+    troubles = {"stock": Trouble(hangs=True), "db": Trouble(gauges={"db_lock_waits": 9})}
+    assert causes(with_database(troubles)) == {("db", "LockContention")}
+
+
+def test_a_service_that_hangs_is_not_confirmed_while_it_may_be_waiting():
+    diagnosis = with_database({"stock": Trouble(hangs=True)})
+    assert (diagnosis.causes, diagnosis.suspects[0].name) == ([], "stock")
+    assert "may be waiting for db" in diagnosis.suspects[0].account
+
+
+def test_a_service_that_hangs_and_calls_nothing_is_confirmed():
+    assert causes(diagnose({"stock": Trouble(hangs=True)})) == {("stock", "Unreachable")}
+
+
+def test_without_spans_a_services_own_time_is_not_told_from_that_of_its_calls():
+    diagnosis = diagnose({"orders": Trouble(slow=0.4)}, ["metrics", "calls"])
+    assert (diagnosis.causes, diagnosis.suspects[0].name) == ([], "orders")
