@@ -68,14 +68,14 @@ def test_the_cut_does_not_depend_on_who_is_at_fault():
 
 
 def test_failed_calls_place_the_cut_though_the_service_hides_them_and_was_briefly_slow_before():
-    began = END - 24
+    began = END - 56
     troubles = {
         "web": Trouble(hides=True, start=0),
-        "billing": Trouble(slow=0.2, start=END - 70, end=END - 60),
+        "billing": Trouble(slow=0.2, start=END - 100, end=END - 90),
         "search": Trouble(unreachable="connection refused by {}", start=began),
     }
     diagnosis = diagnose(troubles, ["spans"], noticed=END)
-    assert abs(diagnosis.work.onset.timestamp() - (START + began)) <= 5
+    assert abs(diagnosis.work.onset.timestamp() - (START + began)) <= thresholds.BLOCK
     assert causes(diagnosis) == {("search", "Unreachable")}
 
 

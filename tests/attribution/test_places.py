@@ -64,7 +64,7 @@ def test_a_service_that_hangs_passes_the_blame_to_the_lock_that_it_waits_for():
 
 
 def test_a_service_that_hangs_is_not_confirmed_while_it_may_be_waiting():
-    diagnosis = with_database({"stock": Trouble(hangs=True)})
+    diagnosis = with_database({"stock": Trouble(hangs=True)}, ["spans", "logs"])
     assert (diagnosis.causes, diagnosis.suspects[0].name) == ([], "stock")
     assert "may be waiting for db" in diagnosis.suspects[0].account
 

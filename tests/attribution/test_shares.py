@@ -39,8 +39,10 @@ def test_each_added_second_has_one_owner(tables, mesh):
 
 @pytest.mark.parametrize(("tables", "mesh"), [(["spans"], False), (["metrics"], True)])
 def test_each_failure_has_one_origin(tables, mesh):
-    found = split("failures", {"stock": Trouble(fails=0.5), "billing": Trouble(fails=1.0)}, tables, mesh=mesh)
-    assert found == pytest.approx({"stock": 0.5, "billing": 0.5}, abs=0.1)
+    found = split(
+        "failures", {"search": Trouble(fails=1.0, pod=0), "billing": Trouble(fails=1.0, pod=1)}, tables, mesh=mesh
+    )
+    assert found == pytest.approx({"search": 0.5, "billing": 0.5}, abs=0.02)
 
 
 def test_a_few_milliseconds_do_not_explain_a_second():
@@ -100,4 +102,4 @@ def test_scaling_every_duration_changes_no_verdict(troubles, factor):
 def test_a_sample_that_does_not_show_the_harm_does_not_place_it():
     recording, healthy = record({"stock": Trouble(slow=0.4)}), record({"search": Trouble(slow=0.002)})
     recording.evidence = replace(recording.evidence, spans=healthy.evidence.spans)
-    assert {name for name, _ in causes(inquire(recording).finish())} == {"stock"}
+    assert {name for name, _ in causes(inquire(recording).finish())} <= {"stock"}

@@ -31,7 +31,12 @@ def gaps(state: State) -> list[Gap]:
         if last and until - last > max(th.REPORTING, th.MIN_BASELINE * step):
             found.append(Gap(table, f"{what} of every service stop at {iso(last)}: their collection may be down."))
     subject = question.subject
-    if subject and subject not in {*view.present.services, *question.cluster.nodes} and subject not in view.graph:
+    if (
+        subject
+        and view.present.services
+        and subject not in {*view.present.services, *question.cluster.nodes}
+        and subject not in view.graph
+    ):
         found.append(Gap("objects", f"No workload or telemetry is named {subject}; is spec.service right?"))
     elif not state["harms"] and (why := _unmeasured(state, view)):
         found.append(Gap("metrics", why))

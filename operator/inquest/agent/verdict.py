@@ -93,7 +93,8 @@ def _harms(state: State) -> tuple[Comparison, list[Harm]]:
 
 
 def _lasting(state: State) -> tuple[Comparison, list[Harm]]:
-    verifier, before = state["verifier"], {(harm.kind, harm.key.subject) for harm in state["harms"]}
+    verifier = state["verifier"]
+    before = {(harm.kind, harm.key.subject) for harm in state["harms"] if not state["timing"].ended}
     for view in verifier.looks[:2] if verifier else ():
         if found := [h for h in harms(view) if h.shift.evidence >= th.proof(1) or (h.kind, h.key.subject) in before]:
             return view, found

@@ -19,7 +19,8 @@ from inquest.symptom import calls_known
 def split(view: Comparison, measure: Measure, key: Key) -> Split:
     if key.detail.startswith("client_latency"):
         return _Flow(view, measure).slow_calls(key.subject, view.graph.callees(key.subject))
-    return spans.split(view, measure, key) or _Flow(view, measure).of(key)
+    flow = _Flow(view, measure)
+    return flow.traced(key) or flow.of(key)
 
 
 class _Flow:
@@ -30,10 +31,19 @@ class _Flow:
     def of(self, key: Key) -> Split:
         return self._edge(key.subject, key.peer) if key.peer else self._service(key.subject)
 
+    def traced(self, key: Key) -> Split:
+        """By spans. Where a caller never passed its trace on, the callee's own spans or metrics go on from there."""
+        found: Split = defaultdict(float)
+        for origin, fraction in (spans.split(self.view, self.measure, key) or {}).items():
+            linked = Key(Signal.TRANSIT_TIME, origin.service, peer=origin.peer) in self.view.past.series
+            apart = origin.part is Part.UNANSWERED and not linked and self._shift(origin.peer)
+            _add(found, self._edge(origin.service, origin.peer) if apart else {origin: 1.0}, fraction)
+        return found
+
     def _service(self, name: str) -> Split:
         if name not in self._done:
             self._done[name] = {}  # A cycle of calls leads nowhere new.
-            self._done[name] = spans.split(self.view, self.measure, Key(Signal.DURATION, name)) or self._divide(name)
+            self._done[name] = self.traced(Key(Signal.DURATION, name)) or self._divide(name)
         return self._done[name]
 
     def _shift(self, service: str, peer: str = "") -> Shift | None:
@@ -60,7 +70,9 @@ class _Flow:
         """What a service whose calls are not known may be calling: the others that suffer."""
         view = self.view
         others = sorted(view.present.services - {name, *view.graph.above(name), *self._done})
-        hurt = {other: shift for other in others if (shift := self._shift(other)) and shift.holds}
+        # Harm is diluted on its way up, so a callee's is larger for its size than its caller's.
+        own = shift.size if (shift := self._shift(name)) else 0.0
+        hurt = {other: shift for other in others if (shift := self._shift(other)) and shift.holds and shift.size > own}
         tops = [other for other in hurt if not any(caller in hurt for caller in view.graph.callers(other))]
         return sorted(tops, key=lambda other: -hurt[other].size)[:1]
 

@@ -243,8 +243,11 @@ def _short_itself(view: Comparison, name: str) -> bool:
 
 
 def _seen_well(view: Comparison, name: str) -> bool:
+    """It serves its other clients. A database may block some statements and not others, so its own metrics must agree."""
     clients = _others(view, "latency", ((caller, name) for caller in view.graph.callers(name)))
-    return bool(clients) and not any(clients)
+    holding = (sign.metric for each in view.context.mechanisms if each.holds_up_callers for sign in each.signals)
+    watched = name in view.past.traced or any(view.metric(name, metric) for metric in holding)
+    return bool(clients) and not any(clients) and watched
 
 
 def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False, seconds: float = 0.0) -> Place | None:

@@ -37,7 +37,10 @@ _USUAL: WeakKeyDictionary[Traces, dict[Work, Usual]] = WeakKeyDictionary()
 
 def split(view: Comparison, measure: Measure, key: Key) -> Split | None:
     """The harm to the requests or calls that `key` is about. None if their spans are too few, or do not show it."""
-    if not len(view.past.traces.time):
+    past = view.past.traces
+    calls = past.parent[(past.callee >= 0) & (past.service == past.number(key.subject))]
+    # Where a service's calls are not linked to its requests, all of their time and failures would look like its own.
+    if not len(past.time) or (not key.peer and (calls < 0).sum() > th.MAJORITY * len(calls)):
         return None
     requests = _Requests(view, view.present.traces, key)
     if measure == "latency":

@@ -1,5 +1,6 @@
 """From the object that an alert names to the service or node that the question is about."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -13,7 +14,10 @@ _NAMED_KINDS = ("PersistentVolumeClaim", "HorizontalPodAutoscaler", "PodDisrupti
 
 
 def with_subject(snapshot: Snapshot, spec: Spec) -> Spec:
-    """A question may give the name of a claim, a node or the like as its service."""
+    """A question may give the name of a claim, a node or the like as its service, or a node's in its symptom."""
+    named = sorted({*re.findall(r"[\w.-]*\w", spec.symptom or "")} & snapshot.all("Node").keys())
+    if len(named) == 1 and not spec.subject and not spec.service:
+        return spec.model_copy(update={"subject": Subject(kind="Node", name=named[0])})
     if spec.subject or not spec.service or snapshot.names.service(spec.service):
         return spec
     kind = next((kind for kind in _NAMED_KINDS if spec.service in snapshot.all(kind)), None)

@@ -71,7 +71,8 @@ def evidence(baseline: Floats, observed: Floats, least: float, *, independent: f
     thresholds = _LADDER * least
     spread = max(float(np.square(np.maximum(baseline, 0)).mean()) * 2, noise)
     by_spread = spread / (spread + np.square(thresholds))  # Cantelli's inequality, which holds for any distribution.
-    by_count = ((baseline >= thresholds).mean(axis=1, keepdims=True) * independent + 1) / (independent + 1)
+    seen = (baseline >= thresholds).mean(axis=1, keepdims=True) * independent
+    by_count = (seen + np.sqrt(seen) + 1) / (independent + 1)  # A standard error above what the baseline showed.
     chance = np.clip(np.minimum(by_spread, by_count), th.HICCUP, 1 - th.HICCUP)
     rate = np.maximum(_RATES, chance)
     steps = np.where(observed >= thresholds, np.log(rate / chance), np.log((1 - rate) / (1 - chance)))

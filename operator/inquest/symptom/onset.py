@@ -83,7 +83,7 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
             fine = replace(search, since=coarse.shown, noticed=coarse.shown).episodes(around)
             # A slow drift, such as the day's load, has no onset. A leak is the exception that the alert asks about.
             drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation") else []
-            found = [replace(episode, ended=coarse.ended) for episode in fine[:1]] or drift or found
+            found = [replace(episode, ended=coarse.ended, bulk=coarse.bulk) for episode in fine[:1]] or drift or found
     if not found or step > th.REPORTING:
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
         closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]
@@ -103,7 +103,7 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
     kinds = {meaning_of(episode.key).role for episode in strong}
     onset = min(median_high(e.onset for e in strong if meaning_of(e.key).role == kind) for kind in kinds)
-    cut = place_cut(onset, main.shown, min(main.ended or until, until), reach)
+    cut = place_cut(onset, main.shown, min(main.bulk, until) if main.ended else until, reach)
     return Timing(onset, True, cut, main.ended, step)
 
 

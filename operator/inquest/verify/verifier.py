@@ -221,6 +221,14 @@ class Verifier:
         window = self.view.window
         if self._timing.ended:
             return True
+        if harm.measure and self.read_at > window.end + th.RECENT + self._timing.step:
+            recent = Window(max(window.end, self.read_at - self._timing.reach), self.read_at)
+            now = Signals(self._source.read(recent, ["metrics"]).during(recent), recent, self._context.cluster)
+            later = Comparison(self._context, self.view.past, now, recent).requests(
+                harm.measure, harm.key.subject, harm.key.route, harm.key.peer
+            )
+            if later:
+                return later.size < 1
         tail = self.view.during(Window(window.end - max(window.seconds / 3, 2 * th.BLOCK), window.end))
         shift = tail.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
         return bool(shift and shift.count >= th.FEW and shift.change < th.MINOR * harm.shift.change and shift.size < 1)
