@@ -80,8 +80,8 @@ def _faint(view: Comparison, held: list[Harm]) -> Iterator[Harm]:
     plain_here = any(harm.measure and subject in (harm.key.subject, None) for harm in held)
     for name in [] if plain_here else scope(view):
         keys = [key for key in view.keys.get(name, ()) if key.detail.startswith("client_latency")]
-        waits = [Harm(HarmKind.WAITING, shift) for key in keys if (shift := view.changed(key)) and not view.past.traced]
-        for harm in (*of_requests(view, name), *sorted(waits, key=lambda harm: -harm.shift.size)[:1]):
+        waits = [Harm(HarmKind.WAITING, shift) for key in keys if (shift := view.shift(key)) and not view.past.traced]
+        for harm in (*of_requests(view, name), *sorted(waits, key=lambda harm: -harm.shift.change)[:1]):
             plain = harm.shift.size >= 1 and (harm in waits or is_felt(view, harm))
             if (
                 harm.key not in known
@@ -95,12 +95,14 @@ def _weight(view: Comparison, harm: Harm, held: list[Harm]) -> float:
     """From 0 to 2: how much a harm matters to the question."""
     subject, shift = view.context.subject, harm.shift
     if harm.measure is None:
-        return 2 * _sure(shift) * min(shift.size / th.FACTOR, 1)
+        return _sure(shift) * min(shift.size / th.FACTOR, 1)
     size, own = shift.size * harm.weight, view.requests(harm.measure, subject) if subject else None
     if harm.key.subject == subject or (subject is None and harm in held):
         weight = size / (size + th.QUIET) * max(_sure(view.shift(harm.key, slight=True) or shift), th.FITS)
     else:  # A dependency's harm matters as far as the subject feels it.
-        felt = min(own.size / th.QUIET, 1) if own and harm not in held and "client" not in harm.key.detail else 1
+        felt = 1.0 if own is None or harm in held else min(own.size / th.QUIET, 1)
+        if own and harm.key.detail.startswith("client_latency"):  # A few slow calls hardly move its percentiles.
+            felt = min(shift.change / own.usual, 1)
         weight = size / (size + 1) * max(_sure(shift), th.FITS) * felt * th.MAJORITY
     asked = alert.measures(view.context.spec)
     return 2 * weight * (th.MAJORITY if asked and harm.measure not in asked else 1)

@@ -87,7 +87,8 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     if not found or step > th.REPORTING:
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
         closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]
-        found = closer or found
+        own = [episode for episode in detailed if episode.key.subject == subject and not episode.ended]
+        found = closer or (own if found[:1] and found[0].key.subject != subject else []) or found
 
     reach = max(th.DETAIL, th.MIN_BASELINE * step)
     until = min(now, noticed + reach)

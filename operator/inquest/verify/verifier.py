@@ -175,6 +175,9 @@ class Verifier:
             why += f", and {wording.percent(top.fraction)} at {top.name}" if top and top.name != name else ""
             check = checks.of_share(look, found[0], name, share, None, self._source)
             return Outcome(None, Rule.SHARE, why, [check], early)
+        mine = [(harm, share) for harm, share in mine if _under_way_at_cut(look, harm)]
+        if not mine:
+            return Outcome(None, Rule.TIMELY, "its harm began only after the cut", [], early)
         if all(harm.slight for harm, _ in mine) and not _suffers(look, mine[0][1]):
             return Outcome(None, Rule.STRICT, "its own requests are not clearly worse", [], early)
         weak = not any(share.certain > th.MAJORITY for _, share in mine) and _hurts_by_itself(look, name)
@@ -248,6 +251,13 @@ class Verifier:
 
 def _share(view: Comparison, harm: Harm, name: str) -> Share | None:
     return next((share for share in shares(view, harm) if share.name == name), None)
+
+
+def _under_way_at_cut(view: Comparison, harm: Harm) -> bool:
+    """Harm that begins later is not the symptom that was noticed."""
+    start, end = view.window
+    first = view.during(Window(start, (start + end) / 2)).shift(harm.key, rises=harm.shift.rises)
+    return first is None or first.change >= th.QUIET * harm.shift.change
 
 
 def _lower_bound(view: Comparison, harm: Harm, name: str, weak: bool) -> float:
