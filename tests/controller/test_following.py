@@ -90,7 +90,7 @@ def played(control_plane, prometheus):
 
             operator.stop()
             twice.kubectl("delete", "pod", "cart-0", "--wait=false")
-            without_its_config_map(twice, "cart", node="worker")
+            without_its_config_map(twice, "cart")
             for space in (fixed, twice, unmeasured):
                 select(space, "cart")
             traffic.ends[fixed.name] = ended = time.time()

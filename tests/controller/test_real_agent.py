@@ -45,7 +45,7 @@ def workload(space, name, state=None, node=None, **container):
     space.cluster.apply(only, namespace=space.name)
 
 
-def without_its_config_map(space, name, node=None):
+def without_its_config_map(space, name, node="worker"):
     waiting = {"reason": "CreateContainerConfigError", "message": 'configmap "settings" not found'}
     workload(space, name, {"state": {"waiting": waiting}}, node, envFrom=[{"configMapRef": {"name": "settings"}}])
 

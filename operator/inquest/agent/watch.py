@@ -82,13 +82,17 @@ def _take_symptom(result: Watch, view: Comparison, harm: Harm, source: Source) -
 
 
 def _of_place(proof: Proof, symptom: Measure | None, source: Source) -> Measure | None:
-    """The harm at the place, or else the metric that names the mechanism."""
+    """The harm at the place or on the calls to it, or else the metric that names the mechanism."""
     if not (site := proof.site):
         return None
-    own = site.view.measured(site.harm.measure, site.name) if site.harm.measure else ()
-    for shift in (*own, *(proof.explanation.shifts if proof.explanation else ())):
-        is_symptom = symptom and (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
-        if shift.holds and not is_symptom and (measure := _of_metric(site.view, shift, source)):
+    shifts: list[Shift] = []
+    origin = site.share.main
+    if kind := site.harm.measure:
+        shifts += site.view.measured(kind, site.name)
+        shifts += site.view.measured(kind, origin.service, peer=origin.peer) if origin.peer else ()
+    for shift in (*shifts, *(proof.explanation.shifts if proof.explanation else ())):
+        same = symptom and (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
+        if shift.holds and (shift.key.peer or not same) and (measure := _of_metric(site.view, shift, source)):
             return measure
     return None
 
