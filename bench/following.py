@@ -1,7 +1,8 @@
 """One replica follows 200 incidents: `python -m bench.following`.
 
-Each incident has a finding in Kubernetes' state and failing requests in Prometheus, and none of them ends. The
-requests are counted by the servers themselves, and memory is the resident set.
+Each incident has a finding in Kubernetes' state and failing requests in Prometheus, and none of them ends. Each
+shop is investigated once, and its verdict is copied. The requests are counted by the servers themselves, and
+memory is the resident set.
 """
 
 import argparse
@@ -9,9 +10,11 @@ import re
 import threading
 import time
 from collections import Counter
+from itertools import cycle
 
 from bench.estate import CHAIN, SCRAPE, Estate, estate, finished, metric, report
 from lab.servers import wait_for
+from lab.servers.kubernetes import Object
 from lab.servers.process import http
 
 SHOPS = 4
@@ -34,6 +37,20 @@ def keep_failing(site: Estate, over: threading.Event) -> None:
         )
         if over.wait(SCRAPE):
             return
+
+
+def copy_verdicts(site: Estate, total: int) -> None:
+    originals = site.investigations()
+    for number, original in zip(range(len(originals), total), cycle(originals)):
+        path = f"/apis/inquest.dev/v1alpha1/namespaces/{original['metadata']['namespace']}/investigations"
+        made = site.cluster.request("POST", path, original | {"metadata": {"name": f"run-{number}"}})
+        status = {name: value for name, value in original["status"].items() if name != "recovery"}
+        site.cluster.request("PUT", f"{path}/run-{number}/status", made | {"status": status})
+
+
+def looked_at(investigation: Object) -> bool:
+    status = investigation["status"]
+    return "watch" not in status["work"] or "message" in status.get("recovery", {})
 
 
 def requests(site: Estate) -> Counter[str]:
@@ -63,10 +80,12 @@ def main() -> None:
         for namespace, culprit in site.culprits.items():
             wrong = {"spec": {"selector": {"app": "nothing"}}}
             site.cluster.request("PATCH", f"/api/v1/namespaces/{namespace}/services/{culprit}", wrong)
-        for number in range(options.incidents):
-            site.investigate(f"shop-{number % SHOPS}", f"run-{number}")
-        wait_for(lambda: all(map(finished, site.investigations())), "the verdicts", timeout=3600, every=5)
-        time.sleep(10)
+            site.investigate(namespace, "run")
+        wait_for(lambda: all(map(finished, site.investigations())), "the verdicts", timeout=600, every=2)
+        operator.stop(grace=30)
+        copy_verdicts(site, options.incidents)
+        operator.start()
+        wait_for(lambda: all(map(looked_at, site.investigations())), "the first looks", timeout=600, every=5)
         before, began, readings = requests(site), time.monotonic(), []
         while time.monotonic() < began + 60 * options.minutes:
             readings.append(metric(operator, "process_resident_memory_bytes") / 2**20)
