@@ -78,7 +78,7 @@ class FollowUps:
     async def _follow_up(self, stored: Stored, waiting: list[AlertRule]) -> None:
         before, ref, now = _triggers(stored), stored.ref, moment(time.time())
         first, number = before.follows or ref.name, before.follow_ups + 1
-        name = f"{first[:240]}-{hashlib.sha256(f'{ref.uid} {number}'.encode()).hexdigest()[:5]}"
+        name = _next_name(stored)
         ledger = Ledger(Triggers(last_firing=now, follows=first, provisional=True), self._settings.webhook)
         ledger.absorb(rule.model_copy(update={"state": "Asked"}) for rule in waiting)
         subjects = {rule.concerns if rule.is_service else None for rule in waiting}
@@ -124,6 +124,8 @@ class FollowUps:
 
         def absorbing(earlier: Stored) -> Json:
             before = _triggers(earlier)
+            if stored.ref.name == _next_name(earlier):
+                before.follow_ups += 1  # It is back before its alerts were handed over, which would now lose them.
             ledger = Ledger(before, self._settings.webhook)
             ledger.absorb(triggers.alerts)
             return self._announcing(earlier, ledger.written(max(before.last_firing, triggers.last_firing)), answered)
@@ -135,6 +137,13 @@ class FollowUps:
         await self._api.delete(stored)
         outcome = "the same cause" if stored.status.get("causes") else f"nothing new ({stored.status.get('reason')})"
         self._events.say(earlier.ref, "Merged", f"{stored.ref.name} found {outcome}, so its alerts are listed here.")
+
+
+def _next_name(stored: Stored) -> str:
+    """Every replica gives the next follow-up the same name, so only one of them can create it."""
+    triggers = _triggers(stored)
+    digest = hashlib.sha256(f"{stored.ref.uid} {triggers.follow_ups + 1}".encode()).hexdigest()
+    return f"{(triggers.follows or stored.ref.name)[:240]}-{digest[:5]}"
 
 
 def _repeats(follow_up: Stored, earlier: Stored) -> bool:
