@@ -80,4 +80,5 @@ def mechanisms() -> tuple[Mechanism, ...]:
 
 def _mechanism(**entry: Any) -> Mechanism:
     signals = tuple(Sign(**sign) if isinstance(sign, dict) else Sign(sign) for sign in entry.pop("signals", ()))
-    return Mechanism(signals=signals, **{key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()})
+    fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
+    return Mechanism(signals=signals, **fields)

@@ -61,7 +61,7 @@ def _exporter(queries: dict[str, Any], terms: dict[str, str] | None = None, **fi
     parsed = []
     for name, choices in queries.items():
         for choice in choices if isinstance(choices, list) else [choices]:
-            entry = {"query": choice} if isinstance(choice, str) else choice
+            entry: dict[str, Any] = {"query": choice} if isinstance(choice, str) else choice
             text, labels = Template(entry["query"]).safe_substitute(terms or {}), entry.get("labels", {})
             parsed.append(Query(name, text, labels, frozenset([*labels.values(), *entry.get("needs", [])])))
     return Exporter(queries=tuple(parsed), **fields)

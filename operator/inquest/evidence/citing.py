@@ -8,8 +8,10 @@ from pathlib import Path
 from inquest.evidence.tables import Table, Window
 
 _SPANS = (
-    "select service, kind, operation, count(*) as spans, count(*) filter (error) as errors, "
-    "round(median(duration), 4) as median_s, round(max(duration), 4) as max_s from spans "
+    # Traces that a search for failures found would raise the share of errors, so `found_by` keeps them apart.
+    "select service, kind, operation, found_by, count(*) as spans, count(*) filter (error) as errors, "
+    "round(avg(duration), 4) as mean_s, round(median(duration), 4) as median_s, "
+    "round(max(duration), 4) as max_s from spans "
     "where (service = {name} or peer = {name} or span_id in (select parent_id from spans where service = {name})) "
     "and {during} group by all order by errors desc, spans desc"
 )

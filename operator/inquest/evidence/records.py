@@ -106,7 +106,7 @@ def _continuing(lines: pa.Array, frame: Mask, adjacent: Mask) -> Mask:
     def before(kind: Mask, among: Mask) -> Mask:
         """Whether the nearest earlier line `among` those is of the kind, and of the same burst of lines."""
         last = _last(among)[:-1]
-        return np.r_[False, (last >= _last(~adjacent)[1:]) & kind[np.maximum(last, 0)]]
+        return np.insert((last >= _last(~adjacent)[1:]) & kind[np.maximum(last, 0)], 0, False)
 
     # Python ends a trace with its exception, whatever that is called.
     raised = ~own & ~tail & ~chain & before(python, ~tail | frame)
@@ -124,7 +124,8 @@ def _continuing(lines: pa.Array, frame: Mask, adjacent: Mask) -> Mask:
     caused = before(chain & _numpy(pc.ends_with(lines, ":")), telling) & ~before(frame, frame | header)
     caused |= _matching(lines, shapes.RUBY_HEADER) & before(_matching(lines, shapes.RUBY_FRAME), telling)
     follows = frame | chain | tail | raised | inside | function | logged | (header & caused)
-    return follows & adjacent & ~whole & np.r_[False, ~whole[:-1]]
+    continuing: Mask = follows & adjacent & ~whole & np.r_[False, ~whole[:-1]]
+    return continuing
 
 
 def _last(mask: Mask) -> Rows:

@@ -96,7 +96,8 @@ def _with_routes(scope: Scope, feed: RequestFeed, focus: Collection[str]) -> lis
         return []
     rank = {service: index for index, service in enumerate(focus)}
     wanted = [name for name in counts if service_of(scope, feed, name) in rank or len(counts) <= MAX_FOCUS]
-    chosen, room = [], MAX_ROUTE_SERIES
+    chosen: list[str] = []
+    room = MAX_ROUTE_SERIES
     for name in sorted(wanted, key=lambda name: (rank.get(service_of(scope, feed, name), len(rank)), name)):
         if counts[name] <= room and len(chosen) < MAX_FOCUS // 2:
             chosen.append(name)

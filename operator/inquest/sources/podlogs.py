@@ -163,10 +163,10 @@ def _sample(kubernetes: Kubernetes, scope: Scope, service: str, run: Run, window
 
     def keep(times: pa.Array, lines: list[str], after: float, most: int) -> bool:
         """Whether there was room for all. The API counts in whole seconds, so some may have been read already."""
-        skip = pc.sum(pc.less_equal(times, round(after * 1e6) * 1000 + 999), min_count=0).as_py()
+        skip: int = pc.sum(pc.less_equal(times, round(after * 1e6) * 1000 + 999), min_count=0).as_py()
         new = slice(skip, skip + most)
         streams.append(Stream(scope.namespace, scope.qualify(service), pod, times[new], lines[new], name))
-        return len(lines) <= new.stop
+        return len(lines) <= skip + most
 
     for index, part in enumerate(parts):
         if reached > part.end:

@@ -227,7 +227,7 @@ def _subjects(
         return []
     if about == "node":
         nodes = (names.node(peers.split(labels[label])[0]) for label in (*feed.hints, feed.label) if label in labels)
-        return [(None, None, node) for node in filter(None, nodes)][:1]
+        return [(None, None, node)] if (node := next(filter(None, nodes), None)) else []
     if about == "claim":
         return [(scope.qualify(service), None, None) for service in names.mounting(name)]
     service, pod = service_of(scope, feed, name), name if feed.by_pod else None
