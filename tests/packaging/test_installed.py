@@ -40,7 +40,7 @@ def home(request, tmp_path_factory):
     python = home / "bin" / "python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", request.param(home), cwd=home)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
     assert run(python, "-c", "import inquest; print(inquest.__file__)", cwd=home).startswith(str(home))
     return home
 

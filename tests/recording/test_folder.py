@@ -81,7 +81,7 @@ def test_other_reasonable_types_read_the_same(tmp_path, column, values):
         (SPAN | {"time": pa.array([1772366400 * 10**6], pa.timestamp("ms"))}, "column time holds timestamp[ms]"),
         (SPAN | {"duration": ["slow"]}, "column duration holds string values that are not numbers"),
         (SPAN | {"service": [b"\xff"]}, "column service holds binary values"),
-        (SPAN | {"service": [["cart"]]}, "column service holds list"),
+        (SPAN | {"service": [["cart"]]}, "column service holds nested values"),
         ({"timestamp": [T], "service": ["cart"]}, "has no column time (it has timestamp, service)"),
     ],
 )
@@ -207,6 +207,7 @@ def rows(name):
         pa.string(): st.text("abé\n'", min_size=1, max_size=4),
     }
     columns = {column.name: kinds[column.type] for column in SCHEMAS[name]}
+    columns["namespace"] = st.text("ab-", min_size=1, max_size=4)  # Space around one is dropped on purpose.
     return st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=3)
 
 

@@ -9,6 +9,9 @@ import pytest
 
 from inquest.evidence.tables import Window
 
+AHEAD = 180
+"""Seconds. Doctor reads up to the present and reports a silence, so its samples go on for as long as the test runs."""
+
 
 def template(app, **container):
     return {

@@ -122,7 +122,9 @@ def test_sources_that_are_unset_or_down_are_gaps(connect):
 def test_another_program_at_the_address_is_a_gap(connect, serve, body):
     other = {"url": serve(lambda _: body).url}
     evidence = connect(prometheus=other, jaeger=other, loki=other).source("shop").read(Window(0, time.time()))
-    assert ["is not what" in gap.message for gap in evidence.gaps] == [True] * 3
+    # Jaeger answers a wrong base path with its own web page, so its gap says more.
+    wanted = ("is not what", "base path" if "<html>" in body else "is not what", "is not what")
+    assert [part in gap.message for part, gap in zip(wanted, evidence.gaps, strict=True)] == [True] * 3
 
 
 def test_a_hiccup_is_retried(connect, serve):

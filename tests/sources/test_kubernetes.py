@@ -8,7 +8,7 @@ from inquest.settings.sources import SourceSettings
 from inquest.sources.doctor import examine
 from inquest.sources.live import Backends
 from inquest.sources.objects import NAMESPACED, SHARED
-from tests.sources.support import bodies, calls, column, deployment, everything, gaps, kubeconfig, pod, service
+from tests.sources.support import AHEAD, bodies, calls, column, deployment, everything, gaps, kubeconfig, pod, service
 
 
 def named(version, kind, name, **fields):
@@ -96,10 +96,10 @@ def test_a_forbidden_list_is_a_gap_that_names_the_permission(cluster, connect, n
 
 
 def test_doctor_says_what_it_found_and_what_mends_each_gap(
-    cluster, connect, prometheus, serve, namespace, without_endpoints, end
+    cluster, connect, prometheus, serve, namespace, without_endpoints
 ):
     cluster.apply(deployment("cart"), deployment("db"), namespace=namespace)
-    prometheus.write([calls(namespace, "cart", 3, end + 45)])
+    prometheus.write([calls(namespace, "cart", 3, time.time() + AHEAD)])
     loki = serve(lambda _: (401, "no org id"))
     checks = examine(connect(without_endpoints, prometheus={"url": prometheus.url}, loki={"url": loki.url}), namespace)
     passed = " ".join(f"{check.message} {check.fix}" for check in checks if check.ok)

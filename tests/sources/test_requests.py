@@ -1,5 +1,6 @@
 """Requests by route and by edge, and what back ends do under their default settings, on a real Prometheus."""
 
+import time
 from urllib.parse import urlencode
 
 import pytest
@@ -11,7 +12,7 @@ from inquest.sources.feeds import conventions
 from inquest.sources.series import MAX_ROUTES
 from lab.servers import Prometheus
 from tests.sources.standins import forward
-from tests.sources.support import calls, cited, column, counter, deployment, gaps, gauge, levels, rows
+from tests.sources.support import AHEAD, calls, cited, column, counter, deployment, gaps, gauge, levels, rows
 from tests.sources.test_exporters import scraped
 
 POD = "-7d9f8b6c5d-x2x4z"
@@ -264,7 +265,8 @@ def test_a_read_takes_few_short_requests(connect, serve, prometheus, name, end):
     assert max(len(urlencode(request.query)) for request in proxy.requests) < 8000
 
 
-def test_doctor_says_what_it_reads_of_each_service_store_and_queue(cluster, connect, prometheus, namespace, end):
+def test_doctor_says_what_it_reads_of_each_service_store_and_queue(cluster, connect, prometheus, namespace):
+    end = time.time() + AHEAD
     cluster.apply(*map(deployment, ("cart", "postgres", "kafka", "mute")), namespace=namespace)
     prometheus.write(flask(namespace, "/cart", "200", 1, end))
     client = {"namespace": namespace, "pod": f"cart{POD}", "server_address": "api.example"}

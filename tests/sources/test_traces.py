@@ -1,5 +1,6 @@
 import shlex
 import time
+from collections import Counter
 
 import httpx
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from inquest.evidence.tables import Window
 from inquest.sources import otlp
 from lab.servers import Jaeger2
-from lab.servers.process import wait_for
+from lab.servers.process import http, wait_for
 from tests.sources import standins
 from tests.sources.support import column, covered, deployment, everything, gaps, pod, rows, service, span
 
@@ -20,10 +21,12 @@ class Store:
         return self._connect(*kubeconfig, **{self.section: {"url": self.url, **own}}, **dict(settings))
 
     def write(self, spans):
-        self.server.write(spans)
-        if hasattr(self.server, "zipkin_url"):  # Real Jaeger stores in the background, and counts what it has.
-            for trace in {each["traceId"] for each in spans[-60:]}:
-                wait_for(lambda trace=trace: self._has(trace, spans), "Jaeger to store the spans")
+        if not hasattr(self.server, "zipkin_url"):
+            self.server.write(spans)
+            return
+        http.post(self.server.zipkin_url, json=spans).raise_for_status()
+        for trace in {each["traceId"] for each in spans[-60:]}:  # Real Jaeger stores in the background.
+            wait_for(lambda trace=trace: self._has(trace, spans), "Jaeger to store the spans", timeout=30)
 
     def _has(self, trace, spans):
         _, body = standins.forward(standins.Request(f"/api/traces/{trace}", {}, {}), self.url)
@@ -108,10 +111,31 @@ def test_a_loud_namesake_neither_hides_a_service_nor_makes_it_look_silent(reques
     source = store.connect(traces=4).source(name)
     for _ in range(2):
         evidence = read(source, end, "twin")
-        if "2.18" in request.node.name or "2.12" in request.node.name:  # They cannot search by attribute.
+        if "2.18" in request.node.name:  # That stand-in has neither attributes in /api/v3 nor /api/traces.
             assert all(each.sampled for each in evidence.coverage)
         else:
             assert (len(evidence.spans), covered(evidence)) == (1, {"twin": False})
+
+
+def test_a_service_where_traces_begin_is_sampled_though_its_callees_were(real, name, end):
+    """The callees' traces lack every request that never reached them."""
+    front, callees = f"front-{name}", [f"{each}-{name}" for each in ("cart", "stock")]
+    spans = []
+    for second in range(200):
+        root = span(front, name, end - 199.5 + second)
+        refused = span(front, name, end - 199.25 + second, tags={"error": "true"})
+        spans += [root, *(span(each, name, end - 199.4 + second, root) for each in callees), refused]
+    real.write(spans)
+    evidence = read(real.connect(traces=4).source(name), end, *callees, front)
+    assert column(evidence.spans, "error", service=front, found_by=None) == {False, True}
+
+
+def test_a_larger_budget_buys_slices_of_ten_seconds_and_no_finer(connect, serve, name, end):
+    store = standins.Jaeger2(current=True)
+    store.write([span("busy", name, end - 199.9 + index / 5) for index in range(1000)])
+    evidence = read(connect(jaeger={"url": serve(store).url, "traces": 48}).source(name), end, "busy")
+    blocks = Counter((end - row["time"].timestamp()) // 10 for row in rows(evidence.spans, found_by=None))
+    assert blocks == dict.fromkeys(range(20), 4 * 48 // 20)
 
 
 def test_a_store_of_two_clusters_gives_only_ours(real, name, end):
