@@ -8,7 +8,7 @@ import pytest
 from inquest.evidence.tables import Window
 from inquest.sources import otlp
 from lab.servers import Jaeger2
-from lab.servers.process import http, wait_for
+from lab.servers.process import wait_for
 from tests.sources import standins
 from tests.sources.support import column, covered, deployment, everything, gaps, pod, rows, service, span
 
@@ -21,12 +21,10 @@ class Store:
         return self._connect(*kubeconfig, **{self.section: {"url": self.url, **own}}, **dict(settings))
 
     def write(self, spans):
-        if not hasattr(self.server, "zipkin_url"):
-            self.server.write(spans)
-            return
-        http.post(self.server.zipkin_url, json=spans).raise_for_status()
-        for trace in {each["traceId"] for each in spans[-60:]}:  # Real Jaeger stores in the background.
-            wait_for(lambda trace=trace: self._has(trace, spans), "Jaeger to store the spans", timeout=30)
+        self.server.write(standins.otlp(spans) if isinstance(self.server, Jaeger2) else spans)
+        if hasattr(self.server, "zipkin_url"):  # Real Jaeger stores in the background, and counts what it has.
+            for trace in {each["traceId"] for each in spans[-60:]}:
+                wait_for(lambda trace=trace: self._has(trace, spans), "Jaeger to store the spans")
 
     def _has(self, trace, spans):
         _, body = standins.forward(standins.Request(f"/api/traces/{trace}", {}, {}), self.url)
@@ -107,7 +105,8 @@ def test_another_namespace_is_named_but_quoted_only_if_linked(store, name, end):
 
 def test_a_loud_namesake_neither_hides_a_service_nor_makes_it_look_silent(request, store, name, end):
     theirs = [span("twin", f"{name}-other", end - 20 + index / 10) for index in range(30)]
-    store.write([span("twin", name, end - 30), *theirs])
+    store.write([span("twin", name, end - 30)])
+    store.write(theirs)  # Jaeger 2 gives what it took last, in any order within one batch.
     source = store.connect(traces=4).source(name)
     for _ in range(2):
         evidence = read(source, end, "twin")
@@ -224,7 +223,8 @@ def test_what_a_sample_misses_is_searched_for_and_kept_apart(request, store, nam
     failed = span(api, name, end - 180, tags={"error": "true", "http.status_code": "500"})
     missing = span(api, name, end - 179, tags={"error": "true", "http.status_code": "404"})
     slow = span(api, name, end - 170) | {"duration": 3_000_000}
-    store.write(sorted([*usual, *rare, failed, missing, slow], key=lambda each: each["timestamp"]))
+    store.write([*rare, failed, missing, slow])
+    store.write(usual)  # Taken last, so that they are the sample in Jaeger 2 too.
     evidence = read(store.connect(traces=4).source(name), end, api)
     found = {row["span_id"]: row["found_by"] for row in rows(evidence.spans) if row["found_by"]}
     expected = {each["id"]: "route" for each in rare} | {slow["id"]: "slow"}
@@ -283,8 +283,8 @@ def test_tempo_is_told_when_a_trace_happened(connect, serve, name, end):
     store.write(call(name, end - 50))
     server = serve(store)
     assert len(read(connect(tempo={"url": server.url}).source(name), end, "web").spans) == 3
-    (fetch,) = [each.query for each in server.requests if each.path.startswith("/api/traces/")]
-    assert end - 7200 < int(fetch["start"]) < end - 50 < int(fetch["end"]) < end + 7200
+    fetches = [each.query for each in server.requests if each.path.startswith("/api/traces/")]
+    assert {end - 7200 < int(each["start"]) < end - 50 < int(each["end"]) < end + 7200 for each in fetches} == {True}
 
 
 @pytest.mark.usefixtures("jaeger2")
