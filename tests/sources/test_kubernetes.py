@@ -22,7 +22,8 @@ def test_the_first_snapshot_is_kept_and_a_later_one_is_read_anew(cluster, connec
     assert not first.gaps
     assert len(column(first.objects, "time")) == 1
     edits = bodies(first, "Service")["cart"]["metadata"]["managedFields"]
-    assert [sorted(edit) for edit in edits] == [["manager", "operation", "time"]]
+    assert [sorted(edit) for edit in edits] == [["fieldsV1", "manager", "operation", "time"]]
+    assert edits[0]["fieldsV1"] == {"f:spec": {"f:ports": {}, "f:selector": {}}}
     cluster.apply(service("web"), namespace=namespace)
     assert source.state() is first
     assert not len(source.state(time.time() + 60).objects)

@@ -151,7 +151,7 @@ def test_a_crash_loops_last_lines_arrive_however_old(cluster, connect, kubelet, 
     (status,) = bodies(connect(cluster.kubeconfig).source(namespace).state(), "Pod")["cart-0"]["status"][
         "containerStatuses"
     ]
-    assert status["lastState"]["terminated"]["message"] == "cannot reach postgres://cart:[redacted]@db:5432\n"
+    assert status["lastState"]["terminated"]["message"] == "cannot reach postgres://cart:[redacted]@db:5432"
 
 
 def test_a_loud_pod_is_sampled_over_the_whole_window(cluster, connect, kubelet, namespace, end):

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from inquest.evidence.names import Names
+from inquest.settings.sources import OWN_NAMESPACE_LABELS, SCRAPE_NAMESPACE_LABELS
 
 NAMESPACE_LABELS = (
-    *("inquest_namespace", "destination_workload_namespace", "destination_service_namespace", "exported_namespace"),
-    "k8s_namespace_name",
+    *("inquest_namespace", "destination_workload_namespace", "destination_service_namespace"),
+    *OWN_NAMESPACE_LABELS,
 )
-SCRAPE_NAMESPACE_LABELS = ("namespace", "kubernetes_namespace")
 KINDS = {
     "deployment": "Deployment",
     "statefulset": "StatefulSet",

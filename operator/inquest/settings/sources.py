@@ -25,13 +25,15 @@ def _address(url: str | None) -> str | None:
 Address = Annotated[str | None, AfterValidator(_address)]
 Label = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 
-NAMESPACE_LABELS = {
-    "k8s_namespace_name": "k8s_pod_name",
-    "exported_namespace": "exported_pod",
+OWN_NAMESPACE_LABELS = {"k8s_namespace_name": "k8s_pod_name", "exported_namespace": "exported_pod"}
+"""These come with the data, and name what it is about."""
+SCRAPE_NAMESPACE_LABELS = {
     "namespace": "pod",
     "kubernetes_namespace": "kubernetes_pod_name",
     "kubernetes_namespace_name": "kubernetes_pod_name",
 }
+"""A scraper gives these to all that it takes from a pod, which may be an exporter or a collector."""
+NAMESPACE_LABELS = OWN_NAMESPACE_LABELS | SCRAPE_NAMESPACE_LABELS
 """The labels that may name a namespace, most trusted first, each with the label for the pod that goes with it."""
 METRIC_NAMESPACE_LABELS = (*NAMESPACE_LABELS, "service_namespace")
 """A service may put anything in the last, so it counts only where no other label or `target_info` contradicts it."""

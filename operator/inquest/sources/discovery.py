@@ -234,8 +234,9 @@ class Discovery:
             fix = convention.namespace_fix or "Add a namespace label to them"
             unread = f"Prometheus has metrics that name no namespace, so they were not read: {convention.name}"
             gaps.append(Gap("metrics", f"{unread}. {fix}, or set prometheus.namespace.", unset=True))
-        if not (served or any(not each.peer_labels for each in unplaced)):
-            cluster = self._settings.cluster
+        cluster = self._settings.cluster
+        # A mistyped cluster.name hides every series, which others without a namespace would not explain.
+        if not served and (cluster.name or all(each.peer_labels for each in unplaced)):
             within = f" with {cluster.label}={quote(cluster.name)} (cluster.name)" if cluster.name else ""
             missing = f"Prometheus has no request metrics for {self._namespace}{within}"
             gaps.append(Gap("metrics", f"{missing}. Add yours under prometheus.conventions.", unset=True))

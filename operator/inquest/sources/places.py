@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
+from inquest.settings.sources import NAMESPACE_LABELS, SCRAPE_NAMESPACE_LABELS, SourceSettings
 from inquest.sources.feeds import RECENT, TARGET
 from inquest.sources.scope import escape, quote
 
 JOBS = ("exported_job", "job")
-_SCRAPED = ("namespace", "kubernetes_namespace")  # Prometheus gives these to all that it scrapes from a pod.
 
 
 class Place(NamedTuple):
@@ -42,9 +41,10 @@ class Places(NamedTuple):
         for index, label in enumerate(existing):
             matchers = (f"{label}={quote(self.namespace)}", *_blank(existing[:index]))
             place = Place(matchers, NAMESPACE_LABELS.get(label))
-            if label == "service_namespace" or (relayed and label in _SCRAPED):
-                places.append(place._replace(join=self._not_theirs(), collected=label in _SCRAPED and "pod" in labels))
-            elif own and label in _SCRAPED:
+            scraped = label in SCRAPE_NAMESPACE_LABELS
+            if label == "service_namespace" or (relayed and scraped):
+                places.append(place._replace(join=self._not_theirs(), collected=scraped and "pod" in labels))
+            elif own and scraped:
                 places += self._scraped(place, labels)
             else:
                 places.append(place)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from inquest.errors import SourceError
 from inquest.evidence.redaction import redact_evidence
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window, conform, iso
-from inquest.settings.sources import METRIC_NAMESPACE_LABELS, NAMESPACE_LABELS, SourceSettings
+from inquest.settings.sources import METRIC_NAMESPACE_LABELS, NAMESPACE_LABELS, OWN_NAMESPACE_LABELS, SourceSettings
 from inquest.sources import promql
 from inquest.sources.asks import answer, asks
 from inquest.sources.cache import Cache
@@ -105,7 +105,7 @@ class Metrics:
                 adopted = labels and self._settings.namespace == scope.namespace
                 chosen = ['namespace=""'] if adopted else chosen
                 # Labels that outrank `namespace` must not contradict it.
-                chosen += [f"{higher}=~{quote(f'{scope.namespace}|')}" for higher in list(NAMESPACE_LABELS)[:2]]
+                chosen += [f"{higher}=~{quote(f'{scope.namespace}|')}" for higher in OWN_NAMESPACE_LABELS]
             if cluster.name and (cluster.label in labels or not labels):
                 chosen.append(f"{cluster.label}={quote(cluster.name)}")
             return chosen
