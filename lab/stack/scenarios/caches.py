@@ -44,7 +44,6 @@ def redis_hangs(shop: Shop) -> None:
     "redis",
     "CacheMisses",
     culprits=["export", "catalog"],
-    faults=["NoisyNeighbour"],
     why=r"(?i)miss|evict|hit rat",
     alert="HighLatency",
     symptom="latency is high",

@@ -92,9 +92,9 @@ def nginx_upstream(shop: Shop) -> None:
 
 @scenario(
     "feeds",
-    "NoisyNeighbour",
+    "WorkersBusy",
     culprits=["catalog"],
-    faults=["TrafficSurge", "WorkersBusy"],
+    faults=["TrafficSurge"],
     why=r"feed",
     alert="HighLatency",
     symptom="latency is high",

@@ -114,9 +114,9 @@ def replica_lag(shop: Shop) -> None:
 
 @scenario(
     "analytics",
-    "NoisyNeighbour",
+    "CpuSaturation",
     culprits=["postgres"],
-    faults=["CpuSaturation", "CpuThrottled"],
+    faults=["CpuThrottled"],
     why=r"analytics",
     alert="HighLatency",
     symptom="latency is high",

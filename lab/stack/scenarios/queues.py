@@ -71,7 +71,7 @@ def consumer_poisoned(shop: Shop) -> None:
     "republish",
     "TrafficSurge",
     culprits=["kafka"],
-    faults=["QueueBacklog", "NoisyNeighbour"],
+    faults=["QueueBacklog"],
     why=r"republish|flood|produc|publish|arriv",
     evidence=[LAG, state("Job", "republish"), span("republish", "kind = 'producer'")],
     **KAFKA,

@@ -45,7 +45,8 @@ def told(change: Change) -> str:
 def before_finding(view: Comparison, finding: Finding) -> Change | None:
     """The change to the same workload with which a finding in Kubernetes' state began."""
     since = finding.since or view.context.onset
-    near = [c for c in view.context.changes if since - th.TAKES_EFFECT <= c.time <= since + th.BLOCK and c.fault]
+    near = [c for c in view.context.changes if since - th.TAKES_EFFECT <= c.time <= since + th.BLOCK]
+    near = [change for change in near if change.fault or change.kind is ChangeKind.CONFIG]
     return next((change for change in reversed(near) if finding.name in change.services), None)
 
 
