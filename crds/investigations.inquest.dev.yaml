@@ -395,6 +395,9 @@ spec:
                     format: date-time
                     type: string
                     description: When to stop waiting for fresh data.
+                  waited:
+                    description: Whether the run has had to wait for fresh data.
+                    type: boolean
                   resumeAt:
                     format: date-time
                     type: string
