@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import math
 from datetime import UTC, datetime
 
@@ -159,11 +160,22 @@ def places(holder):
         yield from places(value) if isinstance(value, dict | list) else ()
 
 
+def for_each_query(answer, batch):
+    """Prometheus answers each query of a batch, under the label that the batch gives it."""
+    marks = [dict([found]) for found in re.findall(r'"(inquest_query)", "(\d+)"', batch)]
+    try:
+        result = [each | {"metric": each["metric"] | mark} for mark in marks for each in answer["data"]["result"]]
+    except (TypeError, LookupError):  # The damage is in the way.
+        return answer
+    return answer | {"data": {"result": result}} if marks else answer
+
+
 @pytest.mark.parametrize("store", ANSWERS)
 def test_a_damaged_answer_never_raises(connect, monkeypatch, tmp_path, store):
     def read(answers):
-        def get(_, path, *__, **___):
-            return json.dumps(next(answer for end, answer in answers.items() if path.endswith(end))).encode()
+        def get(_, path, params=None, **__):
+            answer = next(answer for end, answer in answers.items() if path.endswith(end))
+            return json.dumps(for_each_query(answer, (params or {}).get("query", ""))).encode()
 
         monkeypatch.setattr(Client, "get", get)
         nowhere = "http://127.0.0.1:1"
