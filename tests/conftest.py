@@ -1,4 +1,4 @@
-"""Real servers, each started on first use and shared by the whole session.
+"""Real servers, each started on first use and shared by the tests that follow.
 
 Tests keep apart by namespace. One that stops or reconfigures a server starts its own from `lab.servers`.
 """
@@ -31,8 +31,9 @@ def namespace(cluster):
     return cluster.namespace()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def prometheus():
+    """One for each file: series that name no namespace would show in the gaps of whichever file runs next."""
     yield from serve(Prometheus)
 
 
