@@ -39,5 +39,5 @@ def labelled(folder: Path, limit: int | None = None) -> Iterator[Labelled]:
     for label in labels[:limit]:
         if (case := folder / label["case"]).exists():
             yield Labelled(
-                folder.resolve().name, case.name, case, label["culprit"], others=(*label.get("culprits", ()),)
+                folder.resolve().name, case.name, case, label.get("culprit"), others=(*label.get("culprits", ()),)
             )

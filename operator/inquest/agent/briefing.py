@@ -19,7 +19,6 @@ from inquest.signals.comparison import Comparison, Shift
 from inquest.signals.logs import is_trouble
 from inquest.signals.meaning import meaning_of
 from inquest.signals.series import Key
-from inquest.signals.steps import THEN
 from inquest.symptom import Harm, calls_known, scope
 from inquest.verify import predictions
 from inquest.verify.outcome import Outcome, Rule
@@ -112,7 +111,8 @@ def _at_limit(view: Comparison, name: str) -> Iterator[str]:
         if len(values := view.series(key).value) and values[-1] >= th.SATURATED:
             shift = view.shift(key)
             before = f"was {wording.percent(shift.usual)}" if shift else "its baseline is too short to compare"
-            yield f"{name}: metric {metric} is at {wording.percent(values[-1])}; {before}"
+            if not shift or shift.usual < th.SATURATED:
+                yield f"{name}: metric {metric} is at {wording.percent(values[-1])}; {before}"
 
 
 def _replaced(moved: list[Shift]) -> Iterator[str]:
@@ -129,8 +129,8 @@ def _line(shift: Shift) -> str:
     """Numbers first, where no clipping reaches them, and the series as a prediction names it."""
     key = shift.key
     before, after = (wording.amount(key, value) for value in (shift.usual, shift.observed))
-    stops = f" (requests stop before the part after {THEN.strip()})" if key.signal is Signal.STEP else ""
-    return f"{key.subject}: {before} → {after}, {predictions.spelled(key)}{'' if shift.rises else stops}"
+    stops = "requests stop early, " if key.signal is Signal.STEP and not shift.rises and shift.usual >= th.ALWAYS else ""
+    return f"{key.subject}: {stops}{before} → {after}, {predictions.spelled(key)}"
 
 
 def _signals(view: Comparison, subject: str) -> list[str]:
@@ -160,6 +160,6 @@ def _limits(view: Comparison) -> Iterator[str]:
     if view.past.metrics.series and not view.present.metrics.series:
         yield "No metric has a sample between the onset and the cut."
     if blind := [name for name in scope(view) if not any(view.requests(m, name) for m in ("latency", "failures"))]:
-        yield f"The requests of {len(blind)} services could not be compared: {', '.join(blind)}"
+        yield f"Services whose requests could not be compared ({len(blind)}): {', '.join(blind)}"
     if (subject := view.context.subject) and not calls_known(view, subject):
         yield f"It is not known what {subject} calls."

@@ -61,7 +61,7 @@ class ClusterTools:
         self._settings, self._namespace, self._context = settings, namespace, context
         self._open: tuple[tuple[str | None, str], IncidentTools] | None = None
         self._closing = ExitStack()
-        exploring = (Briefing, *cluster_looks(settings), Verify)
+        exploring: tuple[type[Action], ...] = (Briefing, *cluster_looks(settings), Verify)
         self.actions: Sequence[type[Action]] = (List, Start, Read, *map(_of_any_investigation, exploring))
 
     def writes(self, action: type[Action]) -> bool:

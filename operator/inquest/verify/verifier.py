@@ -22,7 +22,7 @@ from inquest.signals.comparison import Comparison, Context
 from inquest.signals.series import Key
 from inquest.symptom import Harm, HarmKind, harms, of_requests
 from inquest.symptom.onset import Timing
-from inquest.verify import checks, predictions, state
+from inquest.verify import checks, predictions, state, weaker
 from inquest.verify.outcome import Outcome, Proof, Rule
 from inquest.verify.rivals import rival
 
@@ -162,7 +162,18 @@ class Verifier:
             outcomes.append(self._in_look(look, hypothesis, name, bar))
             if outcomes[-1].proof:
                 return outcomes[-1]
-        return outcomes[0]
+        return self._by_own_harm(self.looks[0], hypothesis, name, bar, outcomes[0])
+
+    def _by_own_harm(self, look: Comparison, hypothesis: Hypothesis, name: str, bar: float, failed: Outcome) -> Outcome:
+        """The weaker test, once the shares have `failed` to prove the place."""
+        found = weaker.test(look, hypothesis, bar, self._timing.cut)
+        if not isinstance(found, weaker.Support):
+            return replace(failed, rule=found[0], why=found[1]) if found else failed
+        if other := rival(look, name, found.share, self._timing.cut):
+            return replace(failed, rule=Rule.AMBIGUOUS, why=other)
+        shifts = ((found.harm.shift, th.DETECTION), (found.own, bar))
+        done = [checks.of_shift(look, shift, self._source, least) for shift, least in shifts]
+        return self._explained(hypothesis, Site(look, name, {found.harm.kind: (found.harm, found.share)}), done, True)
 
     def _in_look(self, look: Comparison, hypothesis: Hypothesis, name: str, bar: float) -> Outcome:
         found, early = harms(look), not self.enough
@@ -194,6 +205,11 @@ class Verifier:
 
         owned = {each.kind: (each, part) for _, each, part in reversed(proven)}
         site = Site(look, name, {harm.kind: (harm, share)} | {k: v for k, v in owned.items() if k is not harm.kind})
+        return self._explained(hypothesis, site, done, weak)
+
+    def _explained(self, hypothesis: Hypothesis, site: Site, done: list[Check], weak: bool) -> Outcome:
+        """The place is proven. This names its fault, and ties the culprit to it."""
+        look, name, harm, share, early = site.view, site.name, site.harm, site.share, not self.enough
         explanation = explain(site)
         cause = trigger.find(site, explanation)
         if hypothesis.name not in (name, cause.culprit if cause else name):

@@ -1,0 +1,62 @@
+"""What a proposer can add at best: `python -m bench.oracle SET...`.
+
+On each incident that the rules leave unconfirmed, the oracle is told the culprit. It picks its predictions from the time
+before the cut, has as many tries as a model, and spends from the budget that the rules have left. Recordings without
+time series are left out.
+"""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from bench.adversary import predicting
+from bench.incidents import labelled
+from inquest.agent.inquiry import Inquiry
+from inquest.agent.prove import MAX_ROUNDS
+from inquest.faults import Fault
+from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
+from inquest.settings import Settings
+from inquest.verify import predictions, weaker
+from inquest.verify.outcome import Outcome
+
+
+def consult(inquiry: Inquiry, culprit: str) -> Outcome:
+    """Its clearest harms before the cut, one at a time, or its share if it shows none."""
+    moved = (shift for _, shift in predictions.offered(inquiry.look()["view"], culprit) if shift and shift.size >= 1)
+    harmful = [prediction for prediction in map(predicting, moved) if weaker.harm_kind(prediction)]
+    outcomes = []
+    for prediction in harmful[:MAX_ROUNDS] or [Prediction(signal=Signal.SHARE, subject=culprit)]:
+        claim = Hypothesis(name=culprit, fault=Fault.OTHER, predictions=[prediction], proposed_by="oracle")
+        outcomes.append(inquiry.test(claim))
+        if outcomes[-1].proof:
+            return outcomes[-1]
+    return outcomes[0]
+
+
+@click.command(help=__doc__)
+@click.argument("sets", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--verbose", "-v", is_flag=True, help="Say how each incident ended.")
+def main(sets: tuple[Path, ...], verbose: bool) -> None:
+    for folder in sets:
+        tally: Counter[str] = Counter()
+        for case in (case for case in labelled(folder) if case.culprit):
+            assert case.culprit
+            recording = case.open()
+            if not len(recording.evidence.metrics) + len(recording.evidence.spans):
+                continue
+            inquiry = Inquiry(recording.manifest.spec, recording, Settings())
+            if inquiry.finish().causes:
+                continue
+            outcome = consult(inquiry, case.culprit)
+            right = outcome.proof and outcome.proof.name in case.culprits
+            tally[end := "confirmed" if right else "another confirmed" if outcome.proof else str(outcome.rule)] += 1
+            if verbose:
+                click.echo(f"  {case} {case.culprit}: {outcome.why or end}")
+        click.echo(f"{folder.name}: {tally.pop('confirmed', 0)} confirmed, {tally.total()} not")
+        for end, count in tally.most_common():
+            click.echo(f"  {count:3} {end}")
+
+
+if __name__ == "__main__":
+    main()
