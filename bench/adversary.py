@@ -90,6 +90,8 @@ def attack(recording: Recording, culprits: frozenset[str]) -> Tally:
     named = {*view.present.services, *verifier.view.keys, *(name for edge in view.graph.edges for name in edge)}
     kinds = dict.fromkeys(named, Kind.SERVICE) | dict.fromkeys(view.context.cluster.nodes, Kind.NODE)
     kinds |= {candidate.name: candidate.kind for candidate in state["candidates"]}
+    # A service in another namespace is called `name.namespace`.
+    culprits |= {name for name in kinds if name.rpartition(".")[0] in culprits}
     innocents = sorted(kinds.keys() - culprits)
     tally = Tally(len(innocents))
     for name in innocents:

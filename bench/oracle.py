@@ -1,8 +1,8 @@
 """What a proposer can add at best: `python -m bench.oracle SET...`.
 
-On each incident that the rules leave unconfirmed, the oracle is told the culprit. It picks its predictions from the time
-before the cut, has as many tries as a model, and spends from the budget that the rules have left. Recordings without
-time series are left out.
+On each incident that the rules leave unconfirmed, the oracle is told the culprit. It picks its predictions from the
+time before the cut, and has as many tries as a model. It goes twice: on a whole budget, as an outside agent on a
+recording does, and on what the rules have left, as the built-in model does. It skips recordings with no time series.
 """
 
 from collections import Counter
@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 from bench.adversary import predicting
-from bench.incidents import labelled
+from bench.incidents import Labelled, labelled
+from bench.model import tested
 from inquest.agent.inquiry import Inquiry
 from inquest.agent.prove import MAX_ROUNDS
 from inquest.faults import Fault
@@ -48,14 +49,21 @@ def main(sets: tuple[Path, ...], verbose: bool) -> None:
             inquiry = Inquiry(recording.manifest.spec, recording, Settings())
             if inquiry.finish().causes:
                 continue
-            outcome = consult(inquiry, case.culprit)
-            right = outcome.proof and outcome.proof.name in case.culprits
-            tally[end := "confirmed" if right else "another confirmed" if outcome.proof else str(outcome.rule)] += 1
+            left = consult(inquiry, case.culprit)
+            tested(inquiry, [])
+            whole = consult(inquiry, case.culprit)
+            tally.update(["unconfirmed", f"whole budget: {_end(whole, case)}", f"after the rules: {_end(left, case)}"])
             if verbose:
-                click.echo(f"  {case} {case.culprit}: {outcome.why or end}")
-        click.echo(f"{folder.name}: {tally.pop('confirmed', 0)} confirmed, {tally.total()} not")
-        for end, count in tally.most_common():
+                click.echo(f"  {case} {case.culprit}: {_end(whole, case)}, {_end(left, case)}. {whole.why}")
+        click.echo(f"{folder.name}: the rules leave {tally.pop('unconfirmed', 0)} unconfirmed")
+        for end, count in sorted(tally.items()):
             click.echo(f"  {count:3} {end}")
+
+
+def _end(outcome: Outcome, case: Labelled) -> str:
+    if outcome.proof:
+        return "confirmed" if outcome.proof.name in case.culprits else "another confirmed"
+    return f"failed {outcome.rule and outcome.rule.name}"
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ TICKS = ONSET + np.arange(-1200, 300, 15)
 
 
 def series(service, metric, usual, later=None, since=0):
-    values = np.where(TICKS > ONSET + since, later or usual, usual) * (1 + 0.02 * np.sin(TICKS))
+    values = np.where(ONSET + since < TICKS, later or usual, usual) * (1 + 0.02 * np.sin(TICKS))
     return rows("metrics", list(TICKS), service=service, metric=metric, value=list(values))
 
 
@@ -64,6 +64,15 @@ def test_trouble_upstream_leaves_it_unproven(trouble):
 def test_harm_that_is_too_small_or_began_at_another_time_proves_nothing():
     for inquiry in (shop(cart=0.06), shop(since=-300), shop(since=120)):
         assert not inquiry.test(blame("cart")).proof
+
+
+def test_harm_that_begins_after_the_cut_is_no_second_cause():
+    def failing(since):
+        return [series(name, "error_ratio", 0.001, 0.4, since) for name in ("frontend", "search")]
+
+    claim = blame("search", "error_ratio")
+    assert shop(*failing(0)).test(claim).proof
+    assert shop(*failing(120)).test(claim).rule is Rule.TIMELY
 
 
 @pytest.mark.parametrize("scenario", ["memoryStep", "cpuStep"])

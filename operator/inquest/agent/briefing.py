@@ -129,7 +129,9 @@ def _line(shift: Shift) -> str:
     """Numbers first, where no clipping reaches them, and the series as a prediction names it."""
     key = shift.key
     before, after = (wording.amount(key, value) for value in (shift.usual, shift.observed))
-    stops = "requests stop early, " if key.signal is Signal.STEP and not shift.rises and shift.usual >= th.ALWAYS else ""
+    stops = (
+        "requests stop early, " if key.signal is Signal.STEP and not shift.rises and shift.usual >= th.ALWAYS else ""
+    )
     return f"{key.subject}: {stops}{before} → {after}, {predictions.spelled(key)}"
 
 

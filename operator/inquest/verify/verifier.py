@@ -25,6 +25,7 @@ from inquest.symptom.onset import Timing
 from inquest.verify import checks, predictions, state, weaker
 from inquest.verify.outcome import Outcome, Proof, Rule
 from inquest.verify.rivals import rival
+from inquest.verify.timing import late
 
 
 class Verifier:
@@ -200,6 +201,8 @@ class Verifier:
             doubt = share.doubt if share.certain <= th.MAJORITY and not weak else ""
             rule = Rule.AMBIGUOUS if doubt else Rule.STRICT
             return Outcome(None, rule, doubt or rule, done, early or (not doubt and not self.complete))
+        if late(look, name, [each for each, _ in mine], self._timing.cut):
+            return Outcome(None, Rule.TIMELY, "its harm began after the cut, and other harm before it", done)
         if other := rival(look, name, share, self._timing.cut):
             return Outcome(None, Rule.AMBIGUOUS, other, done, early)
 

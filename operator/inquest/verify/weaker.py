@@ -12,13 +12,13 @@ from inquest import thresholds as th
 from inquest.attribution import shares, witnesses
 from inquest.attribution.origins import Origin, Part, Place, Share
 from inquest.attribution.places import behind
-from inquest.evidence.tables import Window
 from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
-from inquest.signals import Signals, wording
+from inquest.signals import wording
 from inquest.signals.comparison import MEASURES, Comparison, Shift
 from inquest.signals.errors import new_errors
 from inquest.signals.meaning import meaning_of
 from inquest.symptom import Harm, HarmKind, calls_known, harms, of_requests, scope
+from inquest.verify import timing
 from inquest.verify.outcome import Rule
 from inquest.verify.predictions import key_of
 
@@ -97,25 +97,11 @@ def _objection(look: Comparison, harm: Harm, own: Harm, bar: float, cut: float) 
         return Rule.STRICT, "its own harm is too faint to rule out luck"
     if name not in scope(look):
         return Rule.REACH, f"{look.context.subject} is not known to depend on it"
-    if why := _untimely(look, own.shift, cut):
+    if why := timing.untimely(look, own.shift, cut):
         return Rule.TIMELY, why
     if why := _upstream(look, own) or _rival(look, harm, own):
         return Rule.AMBIGUOUS, why
     return None
-
-
-def _untimely(look: Comparison, own: Shift, cut: float) -> str:
-    """It must be absent at the baseline's end, and there between the onset and the cut."""
-    context, past = look.context, look.past
-    seconds = th.MIN_BASELINE * max(th.BLOCK, past.metrics.step if own.key.signal is Signal.METRIC else 0)
-    lately = Comparison(context, past, past, Window(past.window.end - seconds, past.window.end))
-    before = lately.shift(own.key, rises=own.rises)
-    if before and before.size >= 1 and before.change >= th.FITS * own.change:
-        return "its own harm was there before the onset"
-    window = Window(context.onset, cut)
-    seen = look.once("since onset", lambda: Signals(context.telemetry.during(window), window, context.cluster, past))
-    since = Comparison(context, past, seen, window).shift(own.key, rises=own.rises)
-    return "" if since and since.size >= th.MAJORITY else "nothing shows that its own harm began with the symptom"
 
 
 def _upstream(look: Comparison, own: Harm) -> str:
