@@ -28,11 +28,11 @@ FINE_SLICE = BLOCK  # down to the blocks of time that count as one observation.
 WAVES = (2, 3)  # Services searched first, and next; the rest follow together.
 MAX_TRACE_SPANS = 2000  # A longer trace is a batch job, whose first spans show its shape.
 MAX_SPANS = 100_000  # In one read.
-SEARCHED_SERVICES = 8  # The most wanted services get the further searches.
+MAIN_SERVICES = 3  # The most wanted service and those where traces begin get the full sample and the further searches.
 FAILED_TRACES, SLOW_TRACES = 12, 6  # For each service: enough to show what they have in common.
 SLOW = 2.0  # Times the 95th percentile of the service's sample, so that a healthy tail does not fill the search.
 ROUTE_TRACES = 10  # A route with fewer traces than this is searched by name,
-ROUTE_SEARCHES = 24  # up to this many routes in one read.
+ROUTE_SEARCHES = 12  # up to this many routes in one read.
 
 Aliases = dict[str, list[tuple[str, str]]]
 """For each service, its names in the store, each with its namespace."""
@@ -63,17 +63,18 @@ class Spans:
         services = list(aliases)
         budget = round(self._store.settings.traces * min(max(BUDGET_SERVICES / max(len(services), 1), 1), 4))
         parts = slices(window, max(min(budget // SLICE_TRACES, int(window.seconds // FINE_SLICE)), SLICES))
-        capped = self._sample(aliases, dict.fromkeys(services, parts), budget)
-        # Where traffic is young or comes in bursts, most slices are empty, and their share goes to the others.
-        finer = {
-            name: [piece for part in full for piece in slices(part, len(parts) // len(full))]
-            for name, full in capped.items()
-            if 0 < len(full) <= len(parts) / 2
-        }
-        capped |= self._sample(aliases, finer, budget)
+        # The services where traces begin see every request, so they get the budget, and the others what they still lack.
+        first, rest = services[:1], services[1:]
+        capped = self._spread(aliases, first, parts, budget)
+        entries = [name for name in rest if name in self._entries()][:MAIN_SERVICES]
+        capped |= self._spread(aliases, entries, parts, budget)
+        others = [name for name in rest if name not in entries]
+        capped |= self._spread(aliases, others, slices(window), min(budget, SLICES * SLICE_TRACES))
         sampled, failed = {name for name, full in capped.items() if full}, self._failed
-        further = [name for name in services if name in sampled - failed][:SEARCHED_SERVICES]
-        self._search_further({name: aliases[name] for name in further}, window)
+        main = dict.fromkeys([*first, *(name for name in services if name in self._entries())])
+        self._search_further(
+            {name: aliases[name] for name in list(main)[:MAIN_SERVICES] if name in sampled - failed}, window
+        )
         table = self._placer.table([span for trace in self._traces.values() for span in trace], self._found_by)
 
         # A name is confirmed by Kubernetes or by a span of this namespace: the store's list is everyone's.
@@ -116,6 +117,23 @@ class Spans:
         if focus is None and (self._store.settings.namespace == home.namespace or not known.keys() & names):
             names += [service_name(home, alias) for alias in sorted(listed)]
         return {name: known[name] for name in [name for name in dict.fromkeys(names) if name in known][:MAX_FOCUS]}
+
+    def _spread(
+        self, aliases: Aliases, services: list[str], parts: list[Window], budget: int
+    ) -> dict[str, list[Window]]:
+        """Where traffic is young or comes in bursts, most slices are empty, and their share goes to the others."""
+        capped = self._sample(aliases, dict.fromkeys(services, parts), budget)
+        finer = {
+            name: [piece for part in full for piece in slices(part, len(parts) // len(full))]
+            for name, full in capped.items()
+            if 0 < len(full) <= len(parts) / 2
+        }
+        return capped | self._sample(aliases, finer, budget)
+
+    def _entries(self) -> set[str]:
+        """The services in which the sample's traces begin."""
+        roots = (span for spans in self._traces.values() for span in spans if not span.parent)
+        return {place.service for span in roots if (place := self._placer.place(span.origin))}
 
     def _sample(self, aliases: Aliases, plan: dict[str, list[Window]], budget: int) -> dict[str, list[Window]]:
         """Searches each service's slices, and gives those that have more traces than were taken."""
