@@ -7,7 +7,7 @@ import pytest
 
 from lab.servers import Operator
 from lab.servers.process import wait_for
-from tests.controller.support import NOW, Receiver, alert, post, settings
+from tests.controller.support import NOW, Receiver, Space, alert, post, settings
 from tests.sources.support import deployment, pod, service
 
 SECRETS = ("Zq7xK2pw", "ann@example.com", "4111111111111111", "\\u001b")
@@ -85,7 +85,11 @@ def test_runs_that_are_rebuilt_while_they_wait_spend_no_more_tests(operator, spa
     assert [(culprits(status), status["work"]["tests"]) for status in verdicts] == [(["cart"], 1)] * len(names)
 
 
-def test_a_passing_fault_does_not_hide_a_lasting_one(operator, space):
+@pytest.fixture(scope="module", autouse=True)
+def passing_fault(operator, control_plane):
+    """A run that met a node's passing fault first. It waits for two second reads, while the other tests go on."""
+    space = Space(control_plane, control_plane.namespace())
+
     def node(ready):
         conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": ago(0)}]
         body = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": space.name}}
@@ -96,7 +100,12 @@ def test_a_passing_fault_does_not_hide_a_lasting_one(operator, space):
     space.create("cart")
     space.until("cart", lambda status: status.get("reason"))
     node("True")
-    assert culprits(space.ended("cart")) == ["cart"]
+    yield space
+    control_plane.request("DELETE", space.path)
+
+
+def test_a_passing_fault_does_not_hide_a_lasting_one(passing_fault):
+    assert culprits(passing_fault.ended("cart")) == ["cart"]
 
 
 def test_a_time_of_which_nothing_was_seen_is_missing_data(operator, space):
