@@ -197,8 +197,16 @@ class Kubernetes(Server):
                 _named(f"{rbac}/v1", "ClusterRole", role) | {"rules": list(rules)},
                 _named(f"{rbac}/v1", "ClusterRoleBinding", role) | binding,
             )
+            wait_for(lambda: self._allows(f"system:serviceaccount:{namespace}:{account}", rules[0]), "RBAC to apply")
         granted = self.request("POST", f"{path}/token", {"spec": {"expirationSeconds": 24 * 3600}})
         return self._write_kubeconfig(granted["status"]["token"], namespace)
+
+    def _allows(self, user: str, rule: Object) -> bool:
+        """The authorizer learns of a new binding from a watch, so a moment after it is stored."""
+        asked = {"group": rule["apiGroups"][0], "resource": rule["resources"][0], "verb": rule["verbs"][0]}
+        body = {"spec": {"user": user, "resourceAttributes": asked}}
+        review = self.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", body)
+        return bool(review["status"]["allowed"])
 
     def _write_kubeconfig(self, token: str, namespace: str) -> Path:
         authority = base64.b64encode(self.certificate.read_bytes()).decode()

@@ -2,8 +2,8 @@
 
 import copy
 import json
-import re
 import math
+import re
 from datetime import UTC, datetime
 
 import numpy as np
