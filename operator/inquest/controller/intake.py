@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 
-from inquest.controller.alerts import Alert, Target
+from inquest.controller.alerts import Alert
 from inquest.controller.api import CONFLICTS, Api, ApiError, Gone
 from inquest.controller.incidents import LATE, OLD, SAME_ONSET, Ledger, investigation_of
 from inquest.controller.stored import Json, Ref, Stored
+from inquest.controller.targets import Target
 from inquest.resource.base import moment
 from inquest.resource.investigation import ORIGIN, Triggers
 from inquest.resource.spec import Spec
