@@ -37,3 +37,4 @@ crds: install
 
 docs: install
 	$(BIN)/python -m inquest.settings.reference docs/settings.md
+	$(BIN)/python -m inquest.catalog.reference docs/faults.md

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inquest.catalog.mechanisms import vocabulary
 from inquest.faults import Fault
 from lab.cases.case import load
 from tests.kube.broken import CASES
@@ -40,7 +41,7 @@ def test_every_fault_of_state_has_a_case():
 def test_the_manual_lists_every_fault():
     manual = (Path(__file__).parents[2] / "docs/faults.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| (.+) \| \[([\w-]+)\]", manual, re.M)
-    assert sorted(listed) == sorted((fault.value, fault.meaning, fault.family) for fault in Fault)
+    assert sorted(listed) == sorted((fault, *term) for fault, term in vocabulary().items()), "Run `make docs`."
 
 
 def fields(value):

@@ -18,13 +18,16 @@ def signature(view: Comparison, service: str, peer: str = "") -> tuple[Mechanism
     errors = [e for e in errors if peer and e.peer == peer] + [e for e in errors if not peer or e.peer is None]
     most = max((error.count for error in errors), default=0)
     for error in (error for error in errors if error.count >= th.MINOR * most):
-        if found := next((each for each in view.context.mechanisms if each.matches(error.whole)), None):
+        known = (m for m in view.context.mechanisms if m.covers((m.side == "callee" and error.peer) or service))
+        if found := next((each for each in known if each.matches(error.whole)), None):
             return found, error
     return None
 
 
 def shown(view: Comparison, service: str, mechanism: Mechanism) -> list[Shift]:
     """The service's metrics that show the mechanism."""
+    if not mechanism.covers(service):
+        return []
     shifts = ((sign, view.metric(service, sign.metric, rises=not sign.falls)) for sign in mechanism.signals)
     return [shift for sign, shift in shifts if shift and sign.met(shift.observed, shift.usual, changed=shift.holds)]
 

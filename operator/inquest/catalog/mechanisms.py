@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from inquest.catalog.files import load
+from inquest.faults import Fault
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Mechanism:
     says: str
     """What the place does, as the rest of a sentence that starts with its name."""
     runbook: str = ""
+    """The page with its next steps. By default, that of the fault's first entry, or of its family in faults.py."""
+    meaning: str = ""
+    """For the manual, on the first entry of a name that faults.py lacks. By default, made from `says`."""
     side: Literal["self", "caller", "callee"] = "self"
     """Whose fault an error that matches `text` is: of whoever reports it, or of the callee that it got it from.
     `caller` is for an error on a call that is still the reporter's own."""
@@ -60,6 +64,12 @@ class Mechanism:
     """It is how new code or settings behave, so a rollout or an edit that is tied to it gives the fault its name."""
     shared: bool = False
     """A Job or another client can cause it."""
+    services: tuple[str, ...] = ()
+    """The only services that can have it; empty for all."""
+
+    def covers(self, service: str) -> bool:
+        """`db` covers `db.data` too, as a service of a linked namespace is called."""
+        return not self.services or bool({service, service.partition(".")[0]} & {*self.services})
 
     def matches(self, text: str) -> bool:
         return self.search(text) is not None
@@ -76,6 +86,20 @@ class Mechanism:
 def mechanisms() -> tuple[Mechanism, ...]:
     """The built-in ones, the most specific first."""
     return tuple(_mechanism(**entry) for entry in load("mechanisms")["mechanisms"])
+
+
+class Term(NamedTuple):
+    meaning: str
+    runbook: str
+
+
+@cache
+def vocabulary() -> dict[str, Term]:
+    """Every built-in fault's name: those that code refers to, and those that only the catalog has."""
+    terms = {fault.value: Term(fault.meaning, fault.family) for fault in Fault}
+    for each in mechanisms():
+        terms.setdefault(each.fault, Term(each.meaning or f"The culprit {each.says}.", each.runbook or "unknown"))
+    return terms
 
 
 def _mechanism(**entry: Any) -> Mechanism:

@@ -30,6 +30,7 @@ mechanisms:
     text: ['max number of clients reached']
     signals: [{metric: cache_connections_of_limit, above: 0.9}]
   - fault: LockContention
+    meaning: Statements wait for a lock that another session holds.
     says: makes statements wait for a lock
     runbook: locks
     side: callee
@@ -43,6 +44,7 @@ mechanisms:
     side: caller
     text: ['password authentication failed', 'access denied for user', 'WRONGPASS', 'invalid username-password', 'NOAUTH', 'authentication required', 'ACCESS_REFUSED', 'SaslAuthenticationException', 'is not permitted to log in', 'no pg_hba.conf entry']
   - fault: ReplicaLag
+    meaning: A replica is behind its primary, so reads from it are stale.
     says: lags behind its primary
     runbook: replicas
     signals: [replica_lag]
@@ -55,6 +57,7 @@ mechanisms:
     kind: cache
     text: ['maxmemory', 'OOM command not allowed', 'out of memory storing object']
   - fault: CacheMisses
+    meaning: A cache misses what it used to hold, which moves the load to what is behind it.
     says: misses what it used to hold, which moves the load to what is behind it
     runbook: caches
     holds_up_callers: true
@@ -67,6 +70,7 @@ mechanisms:
     side: callee
     text: ['x509: ', 'certificate.verify.failed', 'certificate (has )?expired', 'cert_has_expired', 'PKIX path', 'self.signed.cert', 'unable to verify the first certificate']
   - fault: RateLimited
+    meaning: The culprit refuses calls that exceed its rate limit.
     says: limits the rate of requests
     runbook: rate-limits
     side: callee
@@ -85,6 +89,7 @@ mechanisms:
 
   # Inside a service
   - fault: PoolExhausted
+    meaning: The service has used up its own connection pool, while the server has room.
     says: has used up its own connection pool
     runbook: pools
     side: caller
@@ -102,13 +107,14 @@ mechanisms:
     text: ['no space left on device', '\bENOSPC\b']
     signals: [{metric: volume_of_limit, above: 0.95}, {metric: inodes_of_limit, above: 0.95}]
   - fault: TimeoutTooShort
+    meaning: A caller gives up on a callee that takes its usual time.
     says: gives up on a callee that takes its usual time
     runbook: timeouts
     from_change: true
     facts: [gives_up]
 
   # Queues
-  - {fault: QueueBacklog, runbook: queues, says: sends more messages than the consumer can take, facts: [backlog, more_calls]}
+  - {fault: QueueBacklog, meaning: A queue grows faster than it is consumed., runbook: queues, says: sends more messages than the consumer can take, facts: [backlog, more_calls]}
   - {fault: QueueBacklog, runbook: queues, says: 'fails on a message again and again (a poison message), so its queue grows', facts: [backlog, throws, not_consuming]}
   - {fault: QueueBacklog, runbook: queues, says: has stopped consuming its queue, facts: [backlog, not_consuming]}
   - {fault: QueueBacklog, runbook: queues, says: consumes its queue too slowly, facts: [behind_queue]}
@@ -130,6 +136,7 @@ mechanisms:
     from_change: true
     facts: [more_calls]
   - fault: SlowQuery
+    meaning: One statement has become slow, while the others have not.
     says: has become slow on one statement
     runbook: queries
     shared: true

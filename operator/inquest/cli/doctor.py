@@ -21,6 +21,8 @@ def command(namespace: str | None, output: str, context: str | None, config: Pat
 
     Exits with 1 if a check fails.
     """
+    from inquest.runbooks import Library
+    from inquest.runbooks.doctor import loaded
     from inquest.settings import load
     from inquest.sources import locate
     from inquest.sources.doctor import DoctorCheck, examine
@@ -28,6 +30,7 @@ def command(namespace: str | None, output: str, context: str | None, config: Pat
     from inquest.sources.live import Backends
 
     settings, found = load(config), []
+    library = Library(settings.runbooks, settings.prometheus.queries)
     with suppress(InquestError), closing(Kubernetes(settings.kubernetes, context)) as kubernetes:  # Checked below.
         traces = ("jaeger", "tempo") if settings.jaeger.url or settings.tempo.url else ()
         every = locate.find(kubernetes, namespace or kubernetes.default_namespace)
@@ -37,6 +40,7 @@ def command(namespace: str | None, output: str, context: str | None, config: Pat
     checks = [DoctorCheck(each.section.title(), True, f"Found at {each.url}.", each.problem) for each in found]
     with closing(Backends(settings, context=context)) as backends:
         checks += examine(backends, namespace or backends.default_namespace)
+    checks += [DoctorCheck("Runbook", True, line) for line in loaded(library)]
     width = max(len(check.subject) for check in checks)
     for check in checks:
         if output == "json":

@@ -36,7 +36,7 @@ def run(settings: Settings, *, context: str | None = None) -> None:
     """Serve until SIGTERM or SIGINT."""
     cluster, own_namespace = configure(context)
     ledger = LeaseLedger(own_namespace, context=context)
-    Library(settings.runbooks)  # a page that cannot be read stops the start, and not every run
+    Library(settings.runbooks, settings.prometheus.queries)  # a bad page stops the start, and not every run
     graph()
     with closing(Backends(settings, context=context)) as backends:
         checkups = Checkups(backends)

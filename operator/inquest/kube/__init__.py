@@ -15,7 +15,7 @@ from inquest.kube.findings import Change, Complaint, Finding
 from inquest.kube.question import Question
 from inquest.kube.ranking import rank
 from inquest.kube.revisions import revision_of
-from inquest.kube.snapshot import Snapshot
+from inquest.kube.snapshot import Snapshot, Workload
 from inquest.kube.subjects import resolve_subject, unknown_subject, with_subject
 from inquest.kube.survey import Survey
 from inquest.resource.hypothesis import Kind
@@ -50,11 +50,17 @@ class Cluster:
 
     def workload(self, name: str) -> str | None:
         """What kubectl calls the service's workload: `statefulset/db`, or `statefulset/db -n data` if it is linked."""
+        if not (found := self.locate(name)):
+            return None
+        return found[1].ref + f" -n {found[0].namespace}" * (found[0] is not self._snapshot)
+
+    def locate(self, name: str) -> tuple[Snapshot, Workload] | None:
+        """The service's workload, with the snapshot of its namespace."""
         local, _, there = name.rpartition(".")
         if there in self._snapshot.linked and (found := self._snapshot.linked[there].named.get(local)):
-            return f"{found[0].ref} -n {there}"
+            return self._snapshot.linked[there], found[0]
         found = self._snapshot.named.get(self.resolve(name) or name)
-        return max(found, key=lambda workload: len(workload.pods)).ref if found else None
+        return (self._snapshot, max(found, key=lambda workload: len(workload.pods))) if found else None
 
     def revision(self, pod: str) -> str | None:
         """The number of the revision that the pod runs, as `kubectl rollout history` shows it, or else its hash."""

@@ -32,7 +32,7 @@ class Explanation:
 
 
 def explain(site: Site) -> Explanation:
-    for mechanism in site.view.context.mechanisms:
+    for mechanism in (each for each in site.view.context.mechanisms if each.covers(site.name)):
         error = _matching(site, mechanism)
         signals = witnesses.shown(site.view, site.name, mechanism)
         shown = _all(site, mechanism.facts) if mechanism.facts else None

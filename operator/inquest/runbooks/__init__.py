@@ -6,112 +6,79 @@ comes before a built-in one, since it knows the system.
 
 import math
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Collection, Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 
-import yaml
-
-from inquest.catalog.mechanisms import Mechanism
+from inquest.catalog.mechanisms import Mechanism, Term, vocabulary
 from inquest.errors import SettingsError
-from inquest.faults import Fault
+from inquest.runbooks.page import Runbook, read
 
 BUILT_IN = Path(__file__).parent / "pages"
-MAX_BYTES = 1 << 20
-"""Far beyond any page that a person would read during an incident, and the most that a ConfigMap holds."""
 K1, B = 1.2, 0.75
 """BM25's usual constants."""
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
-_HEADING = re.compile(r"^(#{1,6})[ \t]+(.+)$", re.M)
-_STEPS_HEADING = re.compile(r"(?i)step|mitigat|remed|resol|fix|action|what to do|recover")
-_ITEM = re.compile(r" {0,3}(?:[-*+•]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?(.*)")
 _STOP_WORD = re.compile("a|an|and|are|as|at|be|by|for|from|has|in|is|it|its|no|not|of|on|or|so|that|the|to|was|with")
 
 
-@dataclass(frozen=True)
-class Runbook:
-    name: str
-    title: str
-    text: str
-    faults: tuple[Fault, ...] = ()
-    """The faults that it declares itself for."""
-    services: tuple[str, ...] = ()
-    """The services that it is confined to; empty for all."""
-    built_in: bool = False
-
-    def steps(self, *, name: str = "NAME", namespace: str = "NAMESPACE") -> list[str]:
-        """The list items under its headings about what to do, or else all of them, with the placeholders filled."""
-        sections: list[tuple[bool, list[str]]] = [(False, [])]
-        fenced, inside, depth = False, False, 0
-        for line in self.text.splitlines():
-            items = sections[-1][1]
-            if line.lstrip().startswith(("```", "~~~")):
-                fenced = not fenced
-            elif not fenced and (heading := _HEADING.match(line)):
-                if not depth or len(heading[1]) <= depth:
-                    depth = len(heading[1]) if len(heading[1]) > 1 and _STEPS_HEADING.search(heading[2]) else 0
-                sections.append((bool(depth), []))
-                inside = False
-            elif not fenced and (item := _ITEM.match(line)):
-                items.append(item[1])
-                inside = True
-            elif inside and (fenced or line[:1].isspace()):
-                items[-1] += f" {line}"
-            elif line.strip():
-                inside = False
-        chosen = [item for wanted, items in sections if wanted for item in items]
-        values = {"name": shlex.quote(name), "namespace": shlex.quote(namespace)}
-        return [
-            re.sub(r"\{(name|namespace)\}", lambda found: values[found[1]], " ".join(step.replace("`", "").split()))
-            for step in chosen or [item for _, items in sections for item in items]
-        ]
-
-    @cached_property
-    def words(self) -> Counter[str]:
-        return Counter(_words(f"{self.name} {self.title} {' '.join(self.services)} {self.text}"))
-
-
 class Library:
-    def __init__(self, folders: Iterable[Path | str] = ()) -> None:
-        """A user's page replaces the built-in one of the same name."""
-        pages = [*_built_in(), *(page for folder in folders for page in _read_folder(Path(folder)))]
-        self._pages = {page.name: page for page in pages if page.text}
-        self._holding = Counter(word for page in self._pages.values() for word in page.words)
-        self._length = sum(page.words.total() for page in self._pages.values()) / max(len(self._pages), 1)
-        self.mechanisms: tuple[Mechanism, ...] = ()
+    def __init__(self, folders: Iterable[Path | str] = (), queries: Collection[str] | None = None) -> None:
+        """A user's page replaces the built-in one of the same name.
+
+        `queries` names the user's own metrics. Without it any metric is accepted, since a recording may hold any.
+        """
+        own = {page.name: page for folder in folders for page in _read_folder(Path(folder))}
+        self.own = tuple(own.values())
+        """The user's pages."""
+        defined = (page.defines for page in self.own if page.defines)
+        self.mechanisms: tuple[Mechanism, ...] = tuple(sorted(defined, key=lambda each: not each.services))
+        """The faults that the user's pages define, those for named services first."""
+        faults = {name.lower() for name in (*vocabulary(), *(each.fault for each in self.mechanisms))}
+        for page in self.own:
+            page.check(faults, queries)
+        self._pages = {page.name: page for page in (*_built_in(), *self.own) if page.text}
+        self._words = {
+            name: _counted(f"{name} {page.title} {' '.join(page.services)} {page.text}")
+            for name, page in self._pages.items()
+        }
+        self._holding = Counter(word for words in self._words.values() for word in words)
+        self._length = sum(words.total() for words in self._words.values()) / max(len(self._pages), 1)
 
     def get(self, name: str) -> Runbook | None:
         return self._pages.get(name)
 
-    def search(self, text: str, fault: Fault | None = None, limit: int = 3) -> list[Runbook]:
-        """The pages that fit best. Name the culprit in `text`, so that a page about that service is found."""
-        words = set(_words(f"{text} {fault or ''} {fault.meaning if fault else ''}"))
-        names = set(re.findall(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?", text.lower()))
-        scores = {name: self._score(page, words) for name, page in self._pages.items()}
-        usual = scores.get(fault.family, 0.0) if fault else 0.0
+    def search(self, text: str, fault: str = "", runbook: str = "", limit: int = 3) -> list[Runbook]:
+        """The pages that fit best. Name the culprit in `text`, so that a page about that service is found.
 
-        def rank(page: Runbook) -> tuple[int, float]:
-            if fault is None:
-                return 0, scores[page.name]
+        `runbook` is the page of the fault's mechanism, if that is not the fault's usual one.
+        """
+        term = vocabulary().get(fault, Term("", "unknown"))
+        runbook = runbook or term.runbook
+        words = set(_words(f"{text} {fault} {term.meaning}"))
+        names = {*re.findall(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?", text.lower()), *text.lower().split()}
+        scores = {name: self._score(counts, words) for name, counts in self._words.items()}
+
+        def rank(page: Runbook) -> int:
+            if page.name == runbook and (page.built_in or page.defines):
+                return 1 if page.built_in else 4
             if page.built_in:
-                return int(fault in page.faults), scores[page.name]
+                return 0
             if page.faults:
-                return (2 + bool(page.services) if fault in page.faults else 0), scores[page.name]
-            return (2 if page.services or scores[page.name] > usual else 0), scores[page.name]
+                return 2 + bool(page.services) if fault.lower() in page.faults or page.name == runbook else 0
+            return 2 if page.services or page.name == runbook or scores[page.name] > scores.get(runbook, 0.0) else 0
 
         fitting = [page for page in self._pages.values() if not page.services or names.intersection(page.services)]
-        return sorted((page for page in fitting if any(rank(page))), key=rank, reverse=True)[:limit]
+        ranks = {page.name: (rank(page) if fault else 0, scores[page.name]) for page in fitting}
+        found = [page for page in fitting if ranks[page.name][0 if fault else 1]]
+        return sorted(found, key=lambda page: ranks[page.name], reverse=True)[:limit]
 
-    def _score(self, page: Runbook, words: set[str]) -> float:
-        damping = K1 * (1 - B + B * page.words.total() / self._length)
+    def _score(self, counts: Counter[str], words: set[str]) -> float:
+        damping = K1 * (1 - B + B * counts.total() / self._length)
         return sum(
             math.log(1 + (len(self._pages) - self._holding[word] + 0.5) / (self._holding[word] + 0.5))
-            * (page.words[word] * (K1 + 1) / (page.words[word] + damping))
-            for word in sorted(words & page.words.keys())
+            * (counts[word] * (K1 + 1) / (counts[word] + damping))
+            for word in sorted(words & counts.keys())
         )
 
 
@@ -120,9 +87,14 @@ def _words(text: str) -> list[str]:
     return [re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in words if not _STOP_WORD.fullmatch(word)]
 
 
+@lru_cache(128)
+def _counted(text: str) -> Counter[str]:
+    return Counter(_words(text))
+
+
 @cache
 def _built_in() -> list[Runbook]:
-    return [_read(path, path.stem, built_in=True) for path in sorted(BUILT_IN.glob("*.md"))]
+    return [read(path, path.stem, built_in=True) for path in sorted(BUILT_IN.glob("*.md"))]
 
 
 def _read_folder(folder: Path) -> list[Runbook]:
@@ -131,38 +103,7 @@ def _read_folder(folder: Path) -> list[Runbook]:
     paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     # A mounted ConfigMap holds each file a second time, under a folder whose name starts with two dots.
     return [
-        _read(folder / path, path.with_suffix("").as_posix())
+        read(folder / path, path.with_suffix("").as_posix())
         for path in paths
         if path.suffix.lower() in (".md", ".markdown") and not any(part.startswith(".") for part in path.parts)
     ]
-
-
-def _read(path: Path, name: str, *, built_in: bool = False) -> Runbook:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError("it is larger than 1 MiB")
-        text = path.read_text(encoding="utf-8-sig")
-        front = _FRONT_MATTER.match(text)
-        loaded = yaml.safe_load(front[1]) if front else None
-        fields = {str(key).lower(): value for key, value in loaded.items()} if isinstance(loaded, dict) else {}
-        text = (text[front.end() :] if front and fields else text).strip()
-        faults = tuple(map(_fault, _names(fields.get("faults"))))
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else " ".join(str(error).split())
-        raise SettingsError(f"The runbook {path} cannot be read: {cause}.") from error
-    heading = _HEADING.search(text)
-    title = str(fields.get("title") or (heading[2] if heading else name)).strip()
-    faults = faults or tuple(fault for fault in Fault if fault.family == name)
-    return Runbook(name, title, text, faults, tuple(_names(fields.get("services"))), built_in)
-
-
-def _names(value: object) -> list[str]:
-    """A YAML list, or names with commas between them."""
-    items = value if isinstance(value, list) else str(value or "").split(",")
-    return [name for item in items if (name := str(item).strip().lower())]
-
-
-def _fault(name: str) -> Fault:
-    if fault := next((fault for fault in Fault if fault.lower() == name), None):
-        return fault
-    raise ValueError(f"{name!r} is not a fault that Inquest knows (see docs/faults.md)")
