@@ -1,9 +1,16 @@
+import re
+from pathlib import Path
+
 import pytest
 
+from inquest.catalog.mechanisms import mechanisms, vocabulary
+from inquest.catalog.reference import updated
 from inquest.errors import SettingsError
 from inquest.faults import Fault
 from inquest.runbooks import Library
+from inquest.runbooks.steps import PLACEHOLDERS
 
+CART = {"name": "cart", "namespace": "shop"}
 PAGE = """---
 faults: [CrashLoop]
 services: cart
@@ -28,13 +35,34 @@ def library(folder, text, name="ours.md"):
     return Library([folder])
 
 
-@pytest.mark.parametrize("fault", Fault)
-def test_each_fault_finds_its_familys_runbook(fault):
-    page = Library().search("cart", fault)[0]
-    assert page.name == fault.family
-    assert page.faults == tuple(other for other in Fault if other.family == fault.family)
-    steps = page.steps(name="cart", namespace="shop")
-    assert len(steps) >= 3 and "{" not in str(steps) and "rollout undo" not in str(steps)
+@pytest.mark.parametrize(
+    ("fault", "runbook"),
+    sorted({*((fault, "") for fault in vocabulary()), *((m.fault, m.runbook) for m in mechanisms())}),
+)
+def test_each_fault_has_a_runbook_with_steps_for_it(fault, runbook):
+    page = Library().search("cart", fault, runbook)[0]
+    assert page.name == (runbook or vocabulary()[fault].runbook)
+    page.check({name.lower() for name in vocabulary()}, None)
+    steps = page.steps(CART | dict.fromkeys(PLACEHOLDERS, "x"), {fault})
+    assert steps and not re.search(r"\{\w|rollout undo|\bPOD\b", str(steps))
+
+
+def test_the_manuals_table_is_what_the_catalog_generates():
+    manual = (Path(__file__).parents[2] / "docs/faults.md").read_text()
+    assert sorted(updated(manual).splitlines()) == sorted(manual.splitlines()), "Run `make docs`."
+
+
+def test_braces_that_are_no_placeholder_stay_as_written(tmp_path):
+    step = "Run: echo ${pod} {workload} up{job='a'} {.items}"
+    assert library(tmp_path, f"- {step}").get("ours").steps(CART) == [step]
+
+
+@pytest.mark.parametrize(
+    ("holding", "shown"), [({"Errors"}, ["A", "C"]), ({"Latency", "rollout"}, ["C"]), ({"redis"}, ["C"]), ((), ["C"])]
+)
+def test_a_step_is_shown_only_where_it_applies(tmp_path, holding, shown):
+    page = "- {if Errors or Latency, not rollout} A\n- B {caller.pod}\n- {if not caller.pod} C"
+    assert library(tmp_path, page).get("ours").steps(CART, holding) == shown
 
 
 @pytest.mark.parametrize(
@@ -56,14 +84,14 @@ def test_unknown_words_find_nothing():
 def test_a_users_page_comes_first_for_its_fault_and_service(tmp_path, saved):
     pages = library(tmp_path, saved)
     page = pages.search("cart", Fault.CRASH_LOOP)[0]
-    assert (page.title, page.steps(name="cart", namespace="shop")) == ("Cart is down", STEPS)
+    assert (page.title, page.steps(CART)) == ("Cart is down", STEPS)
     assert pages.search("cart-db", Fault.CRASH_LOOP)[0].name == "crashes"
     assert pages.search("cart", Fault.LATENCY)[0].name == "latency"
 
 
 def test_plain_markdown_comes_first_only_where_it_fits(tmp_path):
     pages = library(tmp_path, "# Ledger runs out of memory\n\n* Flush the ledger's cache.\n* Raise its memory limit.\n")
-    assert pages.search("ledger", Fault.OUT_OF_MEMORY)[0].steps() == [
+    assert pages.search("ledger", Fault.OUT_OF_MEMORY)[0].steps(CART) == [
         "Flush the ledger's cache.",
         "Raise its memory limit.",
     ]
@@ -72,7 +100,7 @@ def test_plain_markdown_comes_first_only_where_it_fits(tmp_path):
 
 
 def test_a_page_named_after_a_family_replaces_it(tmp_path):
-    assert library(tmp_path, "- Call us.", "dns.md").search("", Fault.DNS_FAILURE)[0].steps() == ["Call us."]
+    assert library(tmp_path, "- Call us.", "dns.md").search("", Fault.DNS_FAILURE)[0].steps(CART) == ["Call us."]
 
 
 def test_a_mounted_config_map_gives_each_page_once(tmp_path):
@@ -83,7 +111,7 @@ def test_a_mounted_config_map_gives_each_page_once(tmp_path):
 
 
 def test_names_are_quoted_for_the_shell(tmp_path):
-    assert library(tmp_path, "- echo {name}").get("ours").steps(name="a; {namespace}") == ["echo 'a; {namespace}'"]
+    assert library(tmp_path, "- echo {name}").get("ours").steps({"name": "a; {namespace}"}) == ["echo 'a; {namespace}'"]
 
 
 @pytest.mark.parametrize(

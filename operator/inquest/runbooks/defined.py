@@ -34,7 +34,9 @@ class Defined(Mechanism):
         """`queries` are the names in the setting `prometheus.queries`."""
         for sign in self.signals:
             if not signal(sign.metric) and sign.metric not in queries:
-                problem = f"Inquest reads no metric {sign.metric!r}; see docs/metrics.md, or add it to prometheus.queries"
+                problem = (
+                    f"Inquest reads no metric {sign.metric!r}; see docs/metrics.md, or add it to prometheus.queries"
+                )
                 raise PageError(self.metric_line, problem)
 
 
