@@ -88,7 +88,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _names(node: yaml.Node | None) -> dict[str, int]:
     """A YAML list, or names with commas between them, each with its line."""
-    names = {}
+    names: dict[str, int] = {}
     for item in node.value if isinstance(node, yaml.SequenceNode) else filter(None, [node]):
         if not isinstance(item, yaml.ScalarNode):
             raise PageError(line_of(item), "expected a name, or a list of names")
