@@ -203,7 +203,7 @@ def test_services_that_the_first_traces_pass_through_are_not_searched_again(conn
     evidence = read(connect(jaeger={"url": server.url, "traces": 24}).source(name), end, *chain)
     assert (len(evidence.spans), covered(evidence)) == (24 * 15, dict.fromkeys(chain, True))
     plain = [each for each in server.requests if not {"query.attributes", "query.durationMin"} & each.query.keys()]
-    assert sum(each.path == "/api/v3/traces" for each in plain) == 2 * 4
+    assert sum(each.path == "/api/v3/traces" for each in plain) == 4  # The slices of the first service.
 
 
 def test_a_citation_fetches_the_same_spans_whatever_the_name(real, name, end):

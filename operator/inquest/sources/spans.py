@@ -63,7 +63,7 @@ class Spans:
         services = list(aliases)
         budget = round(self._store.settings.traces * min(max(BUDGET_SERVICES / max(len(services), 1), 1), 4))
         parts = slices(window, max(min(budget // SLICE_TRACES, int(window.seconds // FINE_SLICE)), SLICES))
-        # The services where traces begin see every request, so they get the budget, and the others what they still lack.
+        # Services where traces begin see every request, so they get the budget, and the others what they still lack.
         first, rest = services[:1], services[1:]
         capped = self._spread(aliases, first, parts, budget)
         entries = [name for name in rest if name in self._entries()][:MAIN_SERVICES]
