@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import Literal
 
+from inquest.report.text import pieces
 from lab.live import monitoring
 from lab.live.api import Api, Object
 from lab.servers import wait_for
@@ -30,8 +31,9 @@ _WRITES = (
 
 
 def commands(step: str) -> list[list[str]]:
-    """The arguments of each kubectl command in backticks. No shell is run, so a pipe and what follows are left off."""
-    return [list(takewhile("|".__ne__, shlex.split(text))) for text in re.findall(r"`kubectl ([^`]+)`", step)]
+    """The arguments of the step's kubectl commands. No shell is run, so a pipe and what follows are left off."""
+    words = [list(takewhile("|".__ne__, shlex.split(text))) for text in pieces(step)[1].split(" && ")]
+    return [each[1:] for each in words if each[:1] == ["kubectl"]]
 
 
 def effect(arguments: Sequence[str]) -> Effect:

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from inquest import thresholds
 
+from inquest import thresholds
 from inquest.evidence.recording import Recording
 from inquest.evidence.source import Past
 from inquest.evidence.tables import TELEMETRY, Gap, Window

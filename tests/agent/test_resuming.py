@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-
 import inquest
 from inquest.agent.inquiry import Inquiry
 from inquest.cli.running import replay

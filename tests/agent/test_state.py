@@ -38,7 +38,7 @@ def test_an_alert_about_a_node_is_confirmed_in_a_namespace_with_no_workloads():
     ("symptom", "reads"),
     [
         ("node-1 is down", [(0, "Unknown")]),
-        ("node-1 is down", [(0, "Unknown"), (5, "Unknown")]),
+        ("node-1 is down", [(0, "Unknown"), (1, "Unknown")]),
         ("node-1 is down", [(0, "Unknown"), (20, "True")]),
         ("node-10 is slow", [(0, "Unknown"), (20, "Unknown")]),
     ],

@@ -21,7 +21,7 @@ from lab.live.api import connect
     ],
 )
 def test_a_command_is_told_by_its_effect(command, effect):
-    [arguments] = steps.commands(f"Try `kubectl {command}`, and read `max_connections`.")
+    [arguments] = steps.commands(f"Compare with max_connections: kubectl {command}")
     assert steps.effect(arguments) == effect
 
 
@@ -35,7 +35,7 @@ def check(cluster, namespace, monkeypatch):
             api.kubectl("-n", namespace, "create", "configmap", name)
 
         def check(*commands, own=namespace):
-            cause = {"nextSteps": [f"Run `kubectl -n {namespace} {command}`." for command in commands]}
+            cause = {"nextSteps": [f"Run this: kubectl -n {namespace} {command}" for command in commands]}
             investigation = {"metadata": {"namespace": namespace}, "status": {"causes": [cause]}}
             return steps.problems(steps.check(api, [investigation], [own]))
 

@@ -9,6 +9,7 @@ from inquest.agent.ranking import Candidate
 from inquest.agent.state import State
 from inquest.agent.suspects import list_suspects, ranked
 from inquest.evidence.tables import Gap
+from inquest.faults import Fault
 from inquest.kube.findings import Change
 from inquest.mechanism import explain, trigger
 from inquest.resource.base import moment
@@ -57,7 +58,8 @@ def finish(state: State) -> State:
     if reason is Reason.NO_ANOMALY:
         suspects = suspects[:3]
     elif standing and suspects and suspects[0].name == standing[0].name and reason is not Reason.NO_IMPACT:
-        summary += f" Best suspect: {suspects[0].name} ({suspects[0].fault})."
+        fault = "" if suspects[0].fault == Fault.OTHER else f" ({suspects[0].fault})"
+        summary += f" Best suspect: {suspects[0].name}{fault}."
         suspects[0].next_steps = next_steps(state["run"], standing[0].view, _believed(standing[0], suspects[0]))[1]
     subject = state["question"].subject
     if subject and not state["harms"] and (steady := steady_error(state["view"], subject)):

@@ -243,7 +243,7 @@ def _short_itself(view: Comparison, name: str) -> bool:
 
 
 def _seen_well(view: Comparison, name: str) -> bool:
-    """It serves its other clients. A database may block some statements and not others, so its own metrics must agree."""
+    """It serves its other clients. A database may block only some statements, so its own metrics must agree."""
     clients = _others(view, "latency", ((caller, name) for caller in view.graph.callers(name)))
     holding = (sign.metric for each in view.context.mechanisms if each.holds_up_callers for sign in each.signals)
     watched = name in view.past.traced or any(view.metric(name, metric) for metric in holding)

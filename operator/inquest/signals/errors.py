@@ -12,7 +12,7 @@ from inquest import thresholds as th
 from inquest.resource.hypothesis import Signal
 from inquest.signals import Signals
 from inquest.signals.comparison import Comparison
-from inquest.signals.logs import is_error, is_trouble, masked
+from inquest.signals.logs import is_error, is_trouble, masked, message
 from inquest.signals.requests import REJECTED
 from inquest.signals.series import Key
 
@@ -67,8 +67,8 @@ def _failed(signals: Signals) -> dict[tuple[str, str, str, str, str], tuple[int,
     words = {}
     for row in spans.select(columns).take(pa.array(range(0, len(spans), stride), pa.int64())).to_pylist():
         code = row["code"] if _TELLING_CODE.fullmatch(row["code"] or "") else ""
-        kind, message = (row["exception"] or "").rpartition(".")[2], row["message"] or ""
-        text = message if kind in message else f"{kind}: {message}".removesuffix(": ")
+        kind, said = (row["exception"] or "").rpartition(".")[2], row["message"] or ""
+        text = said if kind in said else f"{kind}: {said}".removesuffix(": ")
         text = text or (f"status {code}" if code else "")
         group = (row["service"], row["peer"] or "", row["statement"] or row["operation"] or "", code, masked(text[:80]))
         counts[group] += stride
@@ -99,8 +99,8 @@ _STAMP = re.compile(r"^[\[\s]*\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z| ?[+-]\d\d:?
 
 
 def one_line(text: str) -> str:
-    """The first line, without its timestamp."""
-    line = " ".join(_STAMP.sub("", text.strip()).partition("\n")[0].split())
+    """The first line, without its timestamp or the other fields of a structured line."""
+    line = " ".join(_STAMP.sub("", message(text).strip()).partition("\n")[0].split())
     return line if len(line) <= MAX_QUOTE else line[: MAX_QUOTE - 1] + "…"
 
 

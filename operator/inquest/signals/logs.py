@@ -25,6 +25,7 @@ _BATCH = 50_000
 
 _MESSAGE = r'(?:"(?:msg|message|event|body|Message)"\s*:\s*|(?:^|\s)(?:msg|message)=)"(?P<text>(?:[^"\\]|\\.)*)'
 _LEVEL = r'(?:"(?:level|severity|levelname|severity_text|LogLevel)"\s*:\s*|(?:^|\s)(?:level|lvl)=)"?(?P<text>[A-Za-z]+)'
+_ERROR = r'(?:"(?:err|error|exception)"\s*:\s*|\s(?:err|error)=)"(?P<text>(?:[^"\\]|\\.)*)'
 # Any word with a digit, except a line number that is joined to its class or file by `#`.
 _VARIABLE = r"(^|[^\w#]|\W#)[\w-]*\d[\w.:+-]*"
 _VALUE = re.compile(r"""(?<==)(?:"[^"]*"?|[^\s,;)\]}]+)|(?<!\w)'[^']*'(?!\w)|\{.*|(?<=: )[^\[\]]+\]+""")
@@ -61,12 +62,18 @@ def templates(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
 
 def _mask(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     text = pc.utf8_slice_codeunits(lines.fill_null(""), 0, MAX_LINE)
-    message = pc.struct_field(pc.extract_regex(text, _MESSAGE), "text")
-    if message.null_count < len(message):
-        level = pc.struct_field(pc.extract_regex(pc.if_else(message.is_valid(), text, None), _LEVEL), "text")
-        text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), message, " "), text)
+    said = pc.struct_field(pc.extract_regex(text, _MESSAGE), "text")
+    if said.null_count < len(said):
+        level = pc.struct_field(pc.extract_regex(pc.if_else(said.is_valid(), text, None), _LEVEL), "text")
+        text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), said, " "), text)
     text = pc.replace_substring_regex(pc.utf8_slice_codeunits(text, 0, 2 * MAX_TEMPLATE), _VARIABLE, rf"\1{WILDCARD}")
     return encode(pc.utf8_slice_codeunits(text, 0, MAX_TEMPLATE))
+
+
+def message(line: str) -> str:
+    """What a line in JSON or logfmt says: its message, and then its error. Any other line is all message."""
+    said = [found["text"] for field in (_MESSAGE, _ERROR) if (found := re.search(field, line[:MAX_LINE]))]
+    return ": ".join(said).replace('\\"', '"').replace("\\n", "\n") if re.search(_MESSAGE, line[:MAX_LINE]) else line
 
 
 def masked(text: str) -> str:
@@ -117,6 +124,13 @@ class Logs:
             return None
         found = (self.service == self.names.index(service)) & (self.template == self.templates.index(template))
         return next(((self._lines[r].as_py(), self._exceptions[r].as_py()) for r in np.flatnonzero(found)[-1:]), None)
+
+    def written(self, service: str, template: str) -> str:
+        """The template as a search of the raw log finds it: without a level that was put before the message."""
+        record, (level, _, rest) = self.record(service, template), template.partition(" ")
+        following = rest.partition(WILDCARD)[0].partition(" ")[0]
+        added = record and rest and _SEVERITY.fullmatch(level) and f"{level} {following}" not in record[0]
+        return rest if added else template
 
 
 def _headlines(table: pa.Table) -> pa.ChunkedArray:

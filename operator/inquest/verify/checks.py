@@ -73,7 +73,7 @@ def cite(view: Comparison, key: Key, source: Source) -> Citation:
         case Signal.METRIC:
             return source.cite("metrics", subject, detail, window, peer=key.peer or None, route=key.route or None)
         case Signal.LOG:
-            return source.cite("logs", subject, detail, window)
+            return source.cite("logs", subject, view.present.logs.written(subject, detail), window)
         case Signal.COMPLAINT:
             return source.cite("logs", caller, key.peer or subject, window)
         case Signal.STEP if (missing := detail.partition(THEN)[2]).startswith(LOGGED):

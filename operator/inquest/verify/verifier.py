@@ -149,7 +149,11 @@ class Verifier:
         touched = [share for _, each in found for share in each if _touches(share, finding)]
         if finding.fault in SYMPTOMS and (doubtful := [s for s in touched if s.fraction > th.MAJORITY >= s.certain]):
             return doubtful[0].doubt
-        owners = [each[0] for _, each in found if each and each[0].certain > th.MAJORITY]
+        owners = [
+            each[0]
+            for harm, each in found
+            if each and each[0].certain > th.MAJORITY and not _passes_on(self.view, harm, each[0], finding)
+        ]
         if owners and not any(share.fraction >= th.MINOR for share in touched):
             return f"{wording.percent(owners[0].fraction)} of the harm starts at {owners[0].name}"
         return ""
@@ -316,6 +320,12 @@ def _touches(share: Share, finding: Finding) -> bool:
     return bool(ends & finding.victims) and (
         share.name in finding.victims or (finding.fault not in SYMPTOMS and share.main.service == finding.name)
     )
+
+
+def _passes_on(view: Comparison, harm: Harm, share: Share, finding: Finding) -> bool:
+    """A caller's log names only the next hop, which may be passing on the outage of what it depends on."""
+    logged = harm.key.signal is Signal.COMPLAINT
+    return logged and finding.outage and bool(finding.victims & {*view.graph.below(share.name)})
 
 
 def _through(view: Comparison, harm: Harm, finding: Finding) -> Share | None:
