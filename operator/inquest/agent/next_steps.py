@@ -53,7 +53,7 @@ def _bad_pod(proof: Proof) -> str:
 
 def _values(view: Comparison, proof: Proof, namespace: str) -> dict[str, str]:
     """The placeholders that this incident has a value for."""
-    values = {}
+    values: dict[str, str] = {}
     for party, name in (("culprit", proof.name), ("place", _place(proof)), ("caller", _caller(view, proof))):
         is_workload = name and (name != proof.name or proof.kind is Kind.SERVICE)
         located = view.context.cluster.locate(name) if is_workload else None
@@ -67,7 +67,9 @@ def _holding(view: Comparison, proof: Proof, change: Change | None, values: Mapp
     """The faults and conditions that a step may ask for."""
     site, explanation, subject = proof.site, proof.explanation, view.context.subject
     located = view.context.cluster.locate(_place(proof))
-    serving = {subject, *view.graph.below(subject), *view.graph.above(subject)} if subject in view.graph else None
+    serving = None
+    if subject and subject in view.graph:
+        serving = {subject, *view.graph.below(subject), *view.graph.above(subject)}
     conditions = {
         "change": change and change.next_steps,
         "rollout": change and change.kind is ChangeKind.ROLLOUT,

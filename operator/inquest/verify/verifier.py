@@ -108,7 +108,8 @@ class Verifier:
                 harm, share = owned[0]
                 site = Site(look, share.name, {harm.kind: (harm, share)})
                 done = [*first, *self._harm_checks(look, harm, share, bar, None)]
-                return Outcome(replace(proof, site=site, recovered=self._recovered(harm)), checks=done)
+                recovered = self._recovered(harm) and not (finding.outage or finding.lasting)
+                return Outcome(replace(proof, site=site, recovered=recovered), checks=done)
 
         due = seen + (th.SECOND_READ_LASTING if finding.lasting else th.SECOND_READ)
         taken, later = self._read_again(due)
