@@ -87,7 +87,8 @@ def test_a_crash_is_one_redacted_line_and_does_not_stop_the_batch(blind, monkeyp
     assert "hunter2" not in result.output
 
 
-def test_text_puts_the_verdict_first_and_yaml_holds_the_same_as_json():
+def test_text_puts_the_verdict_first_and_yaml_holds_the_same_as_json(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     lines = run("replay", QUIET).stdout.splitlines()
     assert lines[0] == "Confirmed  shop/format-1"
     assert lines[1] == "inventory (SelectorMatchesNoPods)"

@@ -1,20 +1,21 @@
 """The real operator with the real agent, on a cluster where the tests play the kubelet."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from lab.servers import Operator
 from lab.servers.process import wait_for
-from tests.controller.support import NOW, Receiver, Space, alert, post, settings
+from tests.controller.support import Receiver, Space, alert, post, settings
 from tests.sources.support import deployment, pod, service
 
 SECRETS = ("Zq7xK2pw", "ann@example.com", "4111111111111111", "\\u001b")
 
 
 def ago(minutes):
-    return (NOW - timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """From the present, since the API server dates the objects that a test makes, and no fault precedes its object."""
+    return (datetime.now(UTC) - timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,8 @@ def culprits(status):
 
 def test_an_outage_after_a_harmless_alert_is_diagnosed_and_told_with_nothing_leaked(operator, receiver, space):
     workload(space, "ad")
-    post(operator, alert("Noise", 59, namespace=space.name, service="ad", severity="info")).raise_for_status()
+    noise = alert("Noise", namespace=space.name, service="ad", severity="info") | {"startsAt": ago(1)}
+    post(operator, noise).raise_for_status()
     (harmless,) = space.reviewed()
     assert harmless["status"]["phase"] == "Inconclusive"
 
@@ -64,7 +66,7 @@ def test_an_outage_after_a_harmless_alert_is_diagnosed_and_told_with_nothing_lea
     ended = {"exitCode": 1, "reason": "Error", "message": last, "startedAt": ago(1), "finishedAt": ago(1)}
     state = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": ended}}
     workload(space, "pay", state | {"restartCount": 9})
-    outage = alert("Down", 60, namespace=space.name, service="pay", severity="critical")
+    outage = alert("Down", namespace=space.name, service="pay", severity="critical") | {"startsAt": ago(0)}
     post(operator, outage).raise_for_status()
     _, second = space.reviewed()
     assert (culprits(second["status"]), second["metadata"]["labels"]["severity"]) == (["pay"], "critical")

@@ -63,7 +63,8 @@ def test_a_group_becomes_one_investigation_of_its_target(operator, space):
 
 def test_200_pod_alerts_and_flapping_siblings_are_one_incident_and_a_later_one_is_another(operator, space):
     def crash(number, **times):
-        labels = {"namespace": space.name, "pod": f"cart-7d9f8b6c54-{number:05}"}
+        suffix = f"{number:05}".translate(str.maketrans("013", "bcd"))  # Kubernetes never uses these three digits.
+        labels = {"namespace": space.name, "pod": f"cart-7d9f8b6c54-{suffix}"}
         return alert("KubePodCrashLooping", **times, **labels) | {"fingerprint": f"{number:016x}"}
 
     post(operator, *map(crash, range(200)), truncatedAlerts=7).raise_for_status()

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from inquest.evidence.recording import Recording
+from inquest.evidence.records import records
 from inquest.evidence.tables import TABLES, Window
 from lab.shop.scenarios import Act
 from lab.shop.topology import EXTERNAL
@@ -58,8 +59,9 @@ def test_a_recording_survives_the_disk(tmp_path):
     day = Window(recording.now() - 86400, recording.now())
     assert opened.manifest.spec == recording.manifest.spec
     assert opened.history(day).metrics == recording.history(day).metrics
-    for table in ("metrics", "spans", "logs"):
-        assert opened.evidence.table(table) == recording.evidence.table(table)
+    assert opened.evidence.metrics == recording.evidence.metrics
+    assert opened.evidence.spans == recording.evidence.spans
+    assert opened.evidence.logs == records(recording.evidence.logs)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
