@@ -65,7 +65,7 @@ def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
         and view.graph.callers(hub)
         and len(alike & {*view.graph.callees(hub)}) >= th.MAJORITY * (len(alike) - 1)
     ):
-        return Place(hub, doubt="what it calls became slow at the same time")
+        return Place(hub, doubt="what it calls became slow at the same time", on_its_links=True)
     nodes = {node: hosted for node, hosted in view.context.cluster.nodes.items() if place.name in hosted}
     hosts = [node for node, hosted in nodes.items() if len(alike & hosted) > th.MAJORITY * len(alike)]
     if len(strained := [node for node in hosts if witnesses.strained(view, node)]) == 1:

@@ -49,6 +49,8 @@ class Place:
     """Why it could as well be another. A place in doubt is ranked, and never confirmed."""
     through: str = ""
     """The service whose harm it was at first sight, and that only waits for it."""
+    on_its_links: bool = False
+    """The delay shows on all sides of it at once, as when its network is slow."""
 
 
 @dataclass

@@ -164,7 +164,10 @@ def one_operation(site: Site) -> Shown:
 @fact
 def in_transit(site: Site) -> Shown:
     on_edges = site.mostly(Part.TRANSIT) or (site.mostly(Part.CALL) and site.origin.service == site.name)
-    return _when(on_edges and _lost_time(site), site.changed(Signal.TRANSIT_TIME) or _requests(site, "latency"))
+    on_links = any(place.on_its_links for _, place in site.share.origins.values())
+    return _when(
+        on_links or (on_edges and _lost_time(site)), site.changed(Signal.TRANSIT_TIME) or _requests(site, "latency")
+    )
 
 
 def _lost_time(site: Site) -> bool:
