@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inquest.evidence.tables import conform
+from inquest.sources.prometheus import HISTORY
 from lab.simulator.columns import of_pods, times
 from lab.simulator.traffic import Spans, throttled_periods
 from lab.simulator.world import DAY, NAMESPACE, Floats, Ints, Pod, Workload, World
@@ -41,9 +43,13 @@ class Scraper:
         self._past_memory, self._memory = np.hsplit(memory, [len(self.past)])
         self._memory_limit = np.array([[pod.revision.memory_limit * MIB] for pod in world.pods])
 
-    def history(self) -> pa.Table:
-        """The memory of each workload's fullest pod, over the day before the recording's end."""
-        tables, pods = [], [[pod.index for pod in workload.pods] for workload in self.world.workloads.values()]
+    def history(self, scraped: pa.Table) -> pa.Table:
+        """The memory of each workload's fullest pod over a day, and a sample a minute of the requests in `scraped`."""
+        of_requests = pa.array([name for name in HISTORY if not name.startswith("memory")])
+        requests = scraped.filter(pc.is_in(scraped["metric"], of_requests))
+        seconds = np.rint(requests["time"].cast(pa.int64()).to_numpy() / 1e6)
+        tables = [requests.filter(seconds % 60 < self.step)]
+        pods = [[pod.index for pod in workload.pods] for workload in self.world.workloads.values()]
         for metric, unit in {"memory": 1, "memory_of_limit": self._memory_limit}.items():
             values = self._past_memory / unit
             fullest = np.array([np.fmax.reduce(values[rows]) for rows in pods])

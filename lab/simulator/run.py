@@ -147,7 +147,7 @@ def simulate(
         history=Seen(coverage=[Coverage("metrics", "prometheus", history, step=HISTORY_STEP)]),
     )
     victims = frozenset().union(*(alert.upstream(shop, culprit) for culprit in culprits)) - culprits
-    recording = Recording(manifest, evidence, asides={"history": scraper.history()})
+    recording = Recording(manifest, evidence, asides={"history": scraper.history(evidence.metrics)})
     return recording, Truth(scenario, intensity, world.epoch, victims)
 
 

@@ -217,8 +217,9 @@ def memory_runs_short(site: Site) -> Shown:
 
 @fact
 def logs_pauses(site: Site) -> Shown:
-    pause = re.compile(r"(?i)(?:\b|_)gc(?:\b|_)|garbage|pause (?:full|young)")
-    shifts = [shift for shift in site.view.shifts(site.name) if shift.rises and pause.search(shift.key.detail)]
+    """Collections of the young generation are brief, and come more often whenever a service works harder."""
+    pause = re.compile(r"(?i)(?!.*(?:young|minor|scavenge)).*(?:(?:\b|_)gc(?:\b|_)|garbage|pause full)")
+    shifts = [shift for shift in site.view.shifts(site.name) if shift.rises and pause.match(shift.key.detail)]
     return _when(shifts, shifts[:1])
 
 

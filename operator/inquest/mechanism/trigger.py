@@ -121,12 +121,9 @@ def _greedy_client(site: Site, explanation: Explanation) -> Trigger | None:
 def _surge(site: Site, explanation: Explanation) -> Trigger | None:
     """More demand at the place that comes from outside. Retries add demand too, but only further in."""
     view = site.view
-    overloaded = explanation.general or explanation.mechanism.fills_when_waiting or explanation.mechanism.shared
-    if not overloaded or site.harm.measure is None:
+    if not _load_can_cause(site, explanation):
         return None
-    above = (site.name, *view.graph.above(site.name)) if busier(view, site.name) else ()
-    chain = [name for name in above if busier(view, name)]
-    doors = [name for name in chain if not any(view.rate(caller) for caller in view.graph.callers(name))]
+    chain, doors = _busier_path(site)
     demand = view.metric(doors[0], "requests") if doors else None
     if not doors:
         return _busy_route(site)
@@ -136,6 +133,26 @@ def _surge(site: Site, explanation: Explanation) -> Trigger | None:
     culprit = senders[0] if len(senders) == 1 else doors[0]
     statement = wording.change(demand) if demand else f"{doors[0]} gets far more requests than it did"
     return Trigger(statement, culprit, Fault.TRAFFIC_SURGE, shifts=[demand] if demand else [])
+
+
+def surge_in_doubt(site: Site, explanation: Explanation) -> bool:
+    """Demand from outside looks far higher, on too few samples to be sure yet."""
+    doors = _busier_path(site)[1] if _load_can_cause(site, explanation) else []
+    demand = site.view.metric(doors[0], "requests") if doors else None
+    return bool(demand and not demand.holds)
+
+
+def _load_can_cause(site: Site, explanation: Explanation) -> bool:
+    mechanism = explanation.mechanism
+    return site.harm.measure is not None and (explanation.general or mechanism.fills_when_waiting or mechanism.shared)
+
+
+def _busier_path(site: Site) -> tuple[list[str], list[str]]:
+    """The place and its callers that get more requests, and those of them at which requests enter."""
+    view = site.view
+    above = (site.name, *view.graph.above(site.name)) if busier(view, site.name) else ()
+    chain = [name for name in above if busier(view, name)]
+    return chain, [name for name in chain if not any(view.rate(caller) for caller in view.graph.callers(name))]
 
 
 def _busy_route(site: Site) -> Trigger | None:

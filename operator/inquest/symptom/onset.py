@@ -43,8 +43,12 @@ class Timing:
 
 
 def place_cut(onset: float, shown: float, until: float, reach: float) -> float:
-    """Inside the episode, after the first sample that shows it, holding back the larger part of it up to `reach`."""
-    return max(onset + max(th.SEEN, th.BEFORE_CUT * (until - onset)), shown, until - reach)
+    """Inside the episode, holding back the larger part of it up to `reach`.
+
+    The fault may have begun just before the first sample that shows it, so the cut leaves some time after that too.
+    """
+    sure = shown + min(th.SEEN, th.BEFORE_CUT * max(until - shown, 0))
+    return max(onset + max(th.SEEN, th.BEFORE_CUT * (until - onset)), sure, until - reach)
 
 
 def lookback(step: float) -> float:

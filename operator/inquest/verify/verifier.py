@@ -262,6 +262,8 @@ class Verifier:
 
     def _name_may_change(self, site: Site, explanation: Explanation, cause: trigger.Trigger | None) -> bool:
         """CPU and memory trail spans, and a replica can be told from its siblings only once they have served."""
+        if not self.complete and not cause and trigger.surge_in_doubt(site, explanation):
+            return True
         if self.complete or not explanation.general or cause or self.read_at >= self._timing.onset + th.RECENT:
             return False
         cpu = site.view.past.get(Key(Signal.METRIC, site.name, "cpu"))
