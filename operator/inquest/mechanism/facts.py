@@ -212,7 +212,16 @@ def _in_progress(requests: Series) -> np.ndarray:
 def memory_runs_short(site: Site) -> Shown:
     shifts = [*site.changed(Signal.METRIC, "memory"), *site.changed(Signal.METRIC, "memory_of_limit")]
     relevant = slow(site) is not None or HarmKind.ALERT in site.owned or silent(site) is not None
-    return _when(relevant and any(alert.runs_short(site.view, shift) for shift in shifts), shifts)
+    return _when(relevant and (any(alert.runs_short(site.view, shift) for shift in shifts) or _refills(site)), shifts)
+
+
+def _refills(site: Site) -> bool:
+    """A leak that restarts have wiped before has the same mean as in the baseline. It still climbs to the limit."""
+    values = site.view.series(Key(Signal.METRIC, site.name, "memory_of_limit")).value
+    if len(values) < th.FEW:
+        return False
+    climbs = np.diff(values).clip(0)
+    return bool(values.max() >= th.SATURATED and np.median(climbs) * len(climbs) > th.MAJORITY)
 
 
 @fact
