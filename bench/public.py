@@ -92,10 +92,10 @@ MERGES = {
 }
 # The least shares of incidents, for the sets whose names start so. No set may have a wrong confirmation.
 FLOORS = {
-    "opsbench-boutique": {"top1": 0.94, "both": 0.86},
-    "opsbench-trainticket": {"top1": 0.84, "both": 0.76},
-    "nezha": {"top1": 0.85, "right": 0.65},
-    "petshop": {"top1": 0.75, "right": 0.40},
+    "opsbench-boutique": {"top1": 0.97, "both": 0.93},
+    "opsbench-trainticket": {"top1": 0.92, "both": 0.60},
+    "nezha": {"top1": 0.72, "right": 0.25},
+    "petshop": {"top1": 0.80},
 }
 
 

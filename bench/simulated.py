@@ -211,10 +211,12 @@ class Score:
             [each for each in self.incidents if getattr(each.case, trait) == value], lambda result: result.right
         )
 
-    def shortfalls(self, right_floor: float = RIGHT_FLOOR) -> list[str]:
+    def shortfalls(self, *, quick: bool = False) -> list[str]:
+        """The quick set has too few pairs to hold them to a share."""
+        right_floor = QUICK_RIGHT_FLOOR if quick else RIGHT_FLOOR
         faults = {
             f"top-1 is below {right_floor:.0%}": self.right.below(right_floor),
-            f"both faults are named in under {BOTH_FLOOR:.0%} of pairs": self.both.below(BOTH_FLOOR),
+            f"both faults are named in under {BOTH_FLOOR:.0%} of pairs": not quick and self.both.below(BOTH_FLOOR),
             "a confirmed cause is wrong": self.wrong.count,
             "there is a false alarm": self.false_alarms.count,
             "an unknown metric is not named": self.overlooked.count,
@@ -291,7 +293,7 @@ def main(
         click.echo(f"| {name} | {value} |")
     if score.incidents and not quick and "BARO" not in score.incidents[0].guesses:
         click.echo(f"\nFor NSigma and BARO: {baselines.INSTALL}")
-    if shortfalls := score.shortfalls(QUICK_RIGHT_FLOOR if quick else RIGHT_FLOOR):
+    if shortfalls := score.shortfalls(quick=quick):
         sys.exit(f"\nBelow the floor: {'; '.join(shortfalls)}.")
 
 

@@ -143,3 +143,18 @@ def test_every_scenario_of_the_simulator(name):
 def test_an_alert_that_comes_late_gets_the_same_verdict(name, lateness):
     recording, truth = simulate(name, seed=7, late=LATENESS[lateness])
     assert truth.scenario.right(causes(inquire(recording).finish()))
+
+
+def test_young_collections_do_not_rename_a_shortage_of_cpu():
+    trouble = Trouble(slow=0.2, gauges={"cpu": 0.9}, logs="INFO [gc] Pause Young (Normal) 3ms")
+    assert causes(diagnose({"stock": trouble})) == {("stock", "CpuSaturation")}
+
+
+def test_a_leak_that_restarts_have_wiped_before_is_still_a_leak():
+    leak = Trouble(slow=0.2, gauges={"memory_of_limit": lambda time: time % 100 / 100})
+    recording = record({"stock": leak})
+    earlier = record({"stock": replace(leak, slow=0.0, start=0)}).evidence.metrics
+    earlier = earlier.filter(pc.equal(earlier["metric"], "memory_of_limit"))
+    rest = recording.evidence.metrics.filter(pc.not_equal(recording.evidence.metrics["metric"], "memory_of_limit"))
+    recording.evidence = replace(recording.evidence, metrics=pa.concat_tables([rest, earlier]).sort_by("time"))
+    assert causes(inquire(recording).finish()) == {("stock", "MemoryLeak")}

@@ -45,7 +45,7 @@ def test_the_episode(runs, expected):
     [
         pytest.param(10, 200, 80, id="most of the episode is held back"),
         pytest.param(10, 25, 20, id="a young one is seen first"),
-        pytest.param(60, 100, 60, id="the first sample that shows it is seen"),
+        pytest.param(60, 100, 76, id="some time after the first sample that shows it is seen"),
         pytest.param(10, 10_000, 9_700, id="an old one is tested on its end"),
     ],
 )

@@ -177,9 +177,8 @@ def _what_changed(state: State, standing: list[Candidate]) -> str:
     assert verifier
     view = next(iter(verifier.looks), state["view"])
     names = dict.fromkeys([*filter(None, [subject]), *(candidate.name for candidate in standing[:3])])
-    shifts = [
-        shift for name in names for shift in view.shifts(name) if shift.evidence >= th.proof(1) or view is state["view"]
-    ]
+    shifts = [shift for name in names for shift in view.shifts(name)]
+    shifts = [s for s in shifts if s.evidence >= th.proof(1) or state["view"].changed(s.key, rises=s.rises)]
     shifts = [s for s in shifts if meaning_of(s.key).role in ("resource", "saturation", "unknown", "state", "traffic")]
     shifts.sort(key=lambda shift: -shift.size)
     told = [*map(wording.change, shifts[:2]), *map(trigger.told, _near(state)[:1])]
