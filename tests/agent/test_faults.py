@@ -158,3 +158,9 @@ def test_a_leak_that_restarts_have_wiped_before_is_still_a_leak():
     rest = recording.evidence.metrics.filter(pc.not_equal(recording.evidence.metrics["metric"], "memory_of_limit"))
     recording.evidence = replace(recording.evidence, metrics=pa.concat_tables([rest, earlier]).sort_by("time"))
     assert causes(inquire(recording).finish()) == {("stock", "MemoryLeak")}
+
+
+def test_a_statement_that_the_database_refuses_is_not_called_slow():
+    refused = Trouble(query_error="nextval: reached maximum value of sequence", query_time=0.2)
+    troubles = {"billing": refused, "stock": replace(refused, pod=0, query_time=0.0)}
+    assert causes(diagnose(troubles, database=True)) == {("db", "Errors")}

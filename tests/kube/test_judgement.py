@@ -239,3 +239,29 @@ def test_other_kinds_of_workload_are_explained_too(w, kind):
     wanted = {"spec": {"replicas": 1}} if kind == "StatefulSet" else {"status": {"desiredNumberScheduled": 2}}
     w.event(w.add(kind, "queue", **wanted), "FailedCreate", 'is forbidden: serviceaccount "queue" not found')
     assert w.harmful() == [("queue", Fault.MISSING_SERVICE_ACCOUNT)]
+
+
+@pytest.mark.parametrize(
+    ("speaker", "probed", "message", "blamed"),
+    [
+        ("app", False, "connection refused", True),
+        ("exporter", False, "connection refused", False),
+        ("app", True, "connection refused", False),
+        ("app", False, 'column "id" does not exist', False),
+    ],
+    ids=["closed", "a sidecar's port", "the probe reaches it", "the database answers"],
+)
+def test_a_port_is_closed_only_if_its_own_container_listens_elsewhere_and_calls_get_no_answer(
+    w, speaker, probed, message, blamed
+):
+    pod = w.pod("db")
+    pod["spec"]["containers"].append({"name": "exporter", "ports": [{"containerPort": 9187}]})
+    if not probed:
+        del pod["spec"]["containers"][0]["readinessProbe"]
+    statuses = pod["status"]["containerStatuses"]
+    statuses.append({"name": "exporter", "ready": True, "state": {"running": {"startedAt": ago(DAY)}}})
+    next(each for each in statuses if each["name"] == speaker)["state"]["running"]["listens"] = "Listening on [::]:9187"
+    call = {"time": NOW * 10**6, "service": "cart", "peer": "db", "error": True, "message": message}
+    spans = conform("spans", pa.Table.from_pylist([call | {"span_id": str(number)} for number in range(20)]))
+    found = [(each.name, each.fault) for each in w.cluster().findings(Evidence(spans=spans))]
+    assert found == [("db", Fault.WRONG_TARGET_PORT)] * blamed

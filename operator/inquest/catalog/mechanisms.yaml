@@ -140,7 +140,7 @@ mechanisms:
     says: has become slow on one statement
     runbook: queries
     shared: true
-    facts: [slow, statement, one_operation]
+    facts: [slow, statement, one_operation, only_waits]
   - fault: MemoryLeak
     says: keeps taking more memory
     facts: [memory_runs_short]

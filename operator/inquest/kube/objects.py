@@ -8,6 +8,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
+PROBE_HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
 _SCALES = {
     **{f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGTPE", 1)},
@@ -138,3 +139,9 @@ def span(seconds: float) -> str:
     """A length of time, as one would say it."""
     size, unit = next(((s, u) for s, u in ((86400, "days"), (3600, "h"), (60, "min")) if seconds >= 2 * s), (1, "s"))
     return f"{seconds / size:.0f} {unit}"
+
+
+def probe_port(container: Json, probe: Json) -> int | str | None:
+    """The port that a probe asks: a number, or a name that the container does not have."""
+    port = next((dig(probe, handler, "port") for handler in PROBE_HANDLERS if probe.get(handler)), None)
+    return next((p.get("containerPort") for p in each(container, "ports") if port and p.get("name") == port), port)

@@ -13,7 +13,7 @@ from inquest.evidence.tables import TIME, Evidence, rows_where
 from inquest.faults import Fault
 from inquest.kube.addresses import Address, Directory
 from inquest.kube.changes import config_edits, rollouts
-from inquest.kube.complaints import LINE_LENGTH
+from inquest.kube.complaints import LINE_LENGTH, client_error
 from inquest.kube.findings import Change, ClientError, Complaint
 from inquest.kube.lastlines import readable
 from inquest.kube.objects import Json, quote, when
@@ -216,11 +216,13 @@ class Survey:
 
     @cached_property
     def _failing(self) -> set[str]:
-        """The peers of calls that fail with no server side."""
-        spans = self.telemetry.spans.select(["time", "peer", "error", "span_id", "parent_id"])
+        """The peers of calls that fail with no server side. A database sends no spans, and may answer with an error."""
+        spans = self.telemetry.spans.select(["time", "peer", "error", "span_id", "parent_id", "message"])
         end = pc.max(spans["time"]).value or 0
         late = pc.greater(spans["time"], pa.scalar(end - round(LOG_LAG * 1e6), TIME))
         failed = spans.filter(pc.and_(late, spans["error"]))
+        replies = [text for text in pc.unique(failed["message"]).to_pylist() if text and not client_error(text)]
+        failed = failed.filter(pc.invert(pc.is_in(failed["message"], pa.array(replies, pa.string()))))
         answered = spans["parent_id"].filter(pc.is_in(spans["parent_id"], failed["span_id"].combine_chunks()))
         peers = failed["peer"].filter(pc.invert(pc.is_in(failed["span_id"], answered.combine_chunks()))).drop_null()
         hosts = [peer["values"] for peer in pc.value_counts(peers).to_pylist() if peer["counts"] >= MIN_LINES]

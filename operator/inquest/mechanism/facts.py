@@ -22,6 +22,7 @@ from inquest.signals.series import Key, Mask, Series
 from inquest.symptom import Harm, HarmKind, alert
 
 _STATEMENT = re.compile(r"(?is)\s*(select|insert|update|delete|with|merge|call)\s.*\s")
+_GIVEN_UP = re.compile(r"(?i)time(?:d )?out|deadline|cancel")
 
 Shown = list[Shift] | None
 
@@ -147,6 +148,15 @@ def statement(site: Site) -> Shown:
         [o for o in site.share.origins if o[:3] == site.origin[:3]] if site.mostly(Part.MORE_CALLS) else [site.origin]
     )
     return _when(any(_STATEMENT.match(origin.operation) for origin in origins))
+
+
+@fact
+def only_waits(site: Site) -> Shown:
+    """Calls to it fail, if at all, for taking too long. One that it refuses may be slower too, and that is not why."""
+    callers = site.view.graph.callers(site.name)
+    words = [error for caller in callers for error in new_errors(site.view, caller) if error.peer == site.name]
+    late = sum(error.count for error in words if _GIVEN_UP.search(error.whole))
+    return _when(HarmKind.FAILURES not in site.owned or late >= th.MAJORITY * sum(error.count for error in words))
 
 
 @fact

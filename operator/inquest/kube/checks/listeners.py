@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from inquest.faults import Fault
 from inquest.kube.findings import ClientError, Finding
-from inquest.kube.objects import Json, dig, each, listed, quote
+from inquest.kube.objects import Json, dig, each, listed, part, probe_port, quote
 from inquest.kube.pods import finding_about
 from inquest.kube.revisions import configured
 from inquest.kube.snapshot import Pod
@@ -24,13 +24,16 @@ _BIND = re.compile(rf"(?i)(?:^|[\s-])(?:host|bind|listen|b)[\w-]{{0,9}}[= ]+({_L
 
 def misplaced(survey: Survey, pod: Pod, port: object, wrong_port: Fault) -> Trouble | None:
     """Why nothing answers at the pod's address on this port, if its containers say where they listen."""
-    sockets = [socket for status in pod.statuses for socket in _sockets(pod, status)]
+    said = {status.get("name"): list(_sockets(pod, status)) for status in pod.statuses}
+    sockets = [socket for found in said.values() for socket in found]
     here = [socket for socket in sockets if socket[1] in (str(port), None)]
     if here and all(host for host, _, _ in here):
         host, _, source = here[0]
         step = edit(survey.snapshot, pod.workload, "Make it listen on 0.0.0.0")
         statement = f"{pod.workload} listens on {host}:{port} only, which nothing outside its pod can reach"
         return Trouble(Fault.LISTENS_ON_LOOPBACK, statement, (source,), (step,))
+    # A sidecar's own port says nothing of the container that is meant to serve this one.
+    sockets = said.get(_server(pod, port), [])
     if not here and (others := {number for host, number, _ in sockets if not host}):
         step = edit(
             survey.snapshot, pod.workload, f"Make it listen on {port}, or use {listed(others)} for it everywhere"
@@ -45,7 +48,11 @@ def closed_ports(survey: Survey) -> Iterator[Finding]:
     for name, service in survey.all("Service").items():
         pod = next((pod for pod in survey.snapshot.selected(name) if pod.ready), None)
         ports = [_target(pod, port) for port in each(service, "spec", "ports")] if pod else []
-        troubles = [misplaced(survey, pod, port, Fault.WRONG_TARGET_PORT) for port in ports if pod]
+        troubles = [
+            None if _probed(pod, port) else misplaced(survey, pod, port, Fault.WRONG_TARGET_PORT)
+            for port in ports
+            if pod
+        ]
         if not (pod and troubles and all(troubles) and (trouble := troubles[0])):
             continue
         called = survey.snapshot.called(name)
@@ -60,6 +67,18 @@ def closed_ports(survey: Survey) -> Iterator[Finding]:
         query, evidence = survey.kubectl("logs", pod.name), (*trouble.evidence, *cite(refused))
         since = configured(pod.workload)
         yield finding_about(called, trouble.fault, trouble.statement, query, weight, since, trouble.steps, evidence)
+
+
+def _server(pod: Pod, port: object) -> object:
+    """The name of the container that declares the port, or else of the first."""
+    containers = each(pod.spec, "containers")
+    declaring = [c for c in containers if any(found.get("containerPort") == port for found in each(c, "ports"))]
+    return next((container.get("name") for container in (*declaring, *containers)), None)
+
+
+def _probed(pod: Pod, port: object) -> bool:
+    """The kubelet reaches a ready pod on the port of its readiness probe."""
+    return any(probe_port(c, part(c, "readinessProbe")) == port for c in each(pod.spec, "containers"))
 
 
 def _target(pod: Pod, port: Json) -> object:

@@ -8,7 +8,7 @@ from inquest.kube.checks import listeners
 from inquest.kube.checks.causes import explain
 from inquest.kube.checks.crashes import Exit, exits, last_lines
 from inquest.kube.lastlines import repeated, root_error
-from inquest.kube.objects import Json, dig, each, listed, part, quantity, quote, when
+from inquest.kube.objects import PROBE_HANDLERS, Json, dig, each, listed, part, probe_port, quantity, quote, when
 from inquest.kube.pods import unready_since
 from inquest.kube.revisions import limit_before, revisions
 from inquest.kube.snapshot import Pod, containers
@@ -17,7 +17,6 @@ from inquest.kube.survey import DOUBTFUL, LASTING, RECENT, Survey, Trouble
 
 WARM_UP = 90.0
 """Seconds past its probes' own allowance for which a container that is not listening may just be starting."""
-_HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
 _UNEXPLAINED = (Fault.LIVENESS_PROBE_TOO_EARLY, Fault.LIVENESS_PROBE_FAILING, Fault.READINESS_PROBE_FAILING)
 _NO_LISTENER = re.compile(r"connection refused|failed to connect|dial tcp")
 _SLOW = re.compile(r"(?i)timeout|timed out|deadline exceeded")
@@ -106,12 +105,6 @@ def never_ready(survey: Survey, pod: Pod) -> Trouble | None:
         trouble = Trouble(fault, statement, evidence, steps, None, cap, settling)
         return _starved(survey, pod, container, message, trouble)
     return None
-
-
-def probe_port(container: Json, probe: Json) -> int | str | None:
-    """The port that a probe asks: a number, or a name that the container does not have."""
-    port = next((dig(probe, handler, "port") for handler in _HANDLERS if probe.get(handler)), None)
-    return next((p.get("containerPort") for p in each(container, "ports") if port and p.get("name") == port), port)
 
 
 def _killer(survey: Survey, end: Exit) -> str | None:
@@ -207,7 +200,9 @@ def _wrong_protocol(container: Json, kind: str, message: str) -> str | None:
 
 
 def _speaks(probe: Json) -> str | None:
-    return dig(probe, "httpGet", "scheme") or next((name for key, name in _HANDLERS.items() if probe.get(key)), None)
+    return dig(probe, "httpGet", "scheme") or next(
+        (name for key, name in PROBE_HANDLERS.items() if probe.get(key)), None
+    )
 
 
 def _steps(survey: Survey, pod: Pod, fault: Fault, kind: str) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from inquest.kube.addresses import Address
 from inquest.kube.changes import SAME_WRITE
 from inquest.kube.checks.admission import quota_trouble, usage
 from inquest.kube.checks.listeners import UNREACHABLE
-from inquest.kube.checks.probes import probe_port
 from inquest.kube.findings import ClientError, Complaint, Finding
 from inquest.kube.objects import (
     Json,
@@ -23,6 +22,7 @@ from inquest.kube.objects import (
     latest,
     listed,
     part,
+    probe_port,
     quantity,
     spell,
     when,
