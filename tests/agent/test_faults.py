@@ -164,3 +164,10 @@ def test_a_statement_that_the_database_refuses_is_not_called_slow():
     refused = Trouble(query_error="nextval: reached maximum value of sequence", query_time=0.2)
     troubles = {"billing": refused, "stock": replace(refused, pod=0, query_time=0.0)}
     assert causes(diagnose(troubles, database=True)) == {("db", "Errors")}
+
+
+def test_a_dependency_that_is_a_little_slower_does_not_own_a_long_wait_outside_its_caller():
+    troubles = {"stock": Trouble(transit=1.0, slow=0.12, query_time=0.02), "billing": Trouble(query_time=0.02)}
+    diagnosis = diagnose(troubles, database=True)
+    assert [*diagnosis.causes, *diagnosis.suspects][0].name == "stock"
+    assert "db" not in {name for name, _ in causes(diagnosis)}

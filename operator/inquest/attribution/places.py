@@ -148,8 +148,12 @@ def _slow_edge(view: Comparison, caller: str, callee: str) -> Place:
         return Place(caller)
     if fit(callee) < 0:
         return Place(callee, doubt=f"only the calls from {caller} are slow, and {caller}'s other calls are not")
-    # Requests also wait outside a service whose workers are all waiting for something else.
-    return (None if _most(outgoing[callee]) else behind(view, callee)) or Place(callee)
+    # Requests also wait outside a service whose workers are all waiting for something else. That must fit the time
+    # that they take inside it, and the whole wait if the service has just been changed, which would explain it too.
+    inside = view.requests("latency", callee)
+    changed = any(change.fault for change in witnesses.changes(view, callee))
+    seconds = th.FITS * max(inside.change if inside else 0.0, lost if changed else 0.0)
+    return (None if _most(outgoing[callee]) else behind(view, callee, seconds=seconds)) or Place(callee)
 
 
 def _most(verdicts: list[bool]) -> bool:

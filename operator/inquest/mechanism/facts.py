@@ -174,6 +174,8 @@ def one_operation(site: Site) -> Shown:
 @fact
 def in_transit(site: Site) -> Shown:
     on_edges = site.mostly(Part.TRANSIT) or (site.mostly(Part.CALL) and site.origin.service == site.name)
+    if site.share.place.through and site.name not in (site.origin.service, site.origin.peer):
+        return None  # The time is lost in the queue of a service that waits for it.
     on_links = any(place.on_its_links for _, place in site.share.origins.values())
     return _when(
         on_links or (on_edges and _lost_time(site)), site.changed(Signal.TRANSIT_TIME) or _requests(site, "latency")
