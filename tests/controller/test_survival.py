@@ -54,7 +54,8 @@ def test_a_restart_resumes_open_runs_and_repeats_no_finished_one(control_plane, 
     with Scripted(control_plane, operator__claim="2s") as operator:
         firing = alert(namespace=space.name, service="done")
         post(operator, firing).raise_for_status()
-        verdict = space.ended(name := space.all()[0]["metadata"]["name"])
+        (done,) = space.reviewed()  # Its alert is marked as answered a moment after the verdict.
+        name, verdict = done["metadata"]["name"], done["status"]
         space.create("open", "wait")
         cut = space.reaches("open", "Verifying")["work"]["cut"]
 

@@ -38,12 +38,12 @@ def gaps(state: State) -> list[Gap]:
         and subject not in view.graph
     ):
         found.append(Gap("objects", f"No workload or telemetry is named {subject}; is spec.service right?"))
+    elif not state["harms"] and (why := _unmeasured(state, view)):
+        found.append(Gap("metrics", why))
     elif not (view.present.services or question.cluster.services or view.context.findings):
         found.append(
             Gap("objects", f"No workload or telemetry was found in namespace {state['run'].source.namespace}.")
         )
-    elif not state["harms"] and (why := _unmeasured(state, view)):
-        found.append(Gap("metrics", why))
     blamed = {
         t.hypothesis.name
         for t in state.get("trials", ())
