@@ -14,9 +14,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/python -m lab.demo
 
-# The end-to-end tests time real shops, so they get the machine to themselves.
+# HotROD and the end-to-end tests time real services, so they get the machine to themselves.
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/e2e
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/e2e --ignore tests/sources/test_hotrod.py
+	$(BIN)/pytest tests/sources/test_hotrod.py
 	$(BIN)/pytest tests/e2e
 
 lint: install
