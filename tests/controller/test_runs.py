@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from inquest.controller.runs import MAX_KEPT
 from lab.servers.process import wait_for
 from tests.controller.scripted import SUMMARY
 from tests.controller.support import Scripted, metric
@@ -70,17 +71,17 @@ def test_two_reruns_asked_for_in_mid_run_give_one_more_run(operator, space):
 
 
 def test_waiting_holds_no_worker_and_only_a_few_runs_keep_their_evidence(operator, space):
-    names = [f"w{number}" for number in range(18)]
-    for name in names:
-        space.create(name, "wait")
-    space.settle()
-    assert space.until("w0", lambda status: "resumeAt" in status["work"])["reason"] == "AwaitingData"
+    names = [f"w{number}" for number in range(MAX_KEPT + 2)]
+    for group in (names[:2], names[2:]):  # runs that are created together start in any order
+        for name in group:
+            space.create(name, "wait")
+        for name in group:
+            assert space.until(name, lambda status: "resumeAt" in status.get("work", {}))["reason"] == "AwaitingData"
+    wait_for(lambda: {"w0", "w1"} <= set(operator.calls(space.name, "resume")), "the two oldest to be rebuilt")
     for name in names:
         space.release(name)
     assert {space.ended(name)["phase"] for name in names} == {"Confirmed"}
-    rebuilt = set(operator.calls(space.name, "resume"))
-    assert len(rebuilt) == 2
-    assert "w17" not in rebuilt
+    assert set(operator.calls(space.name, "resume")) == {"w0", "w1"}
 
 
 def test_a_busy_namespace_does_not_hold_up_a_quiet_one(operator, new_space):
