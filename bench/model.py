@@ -2,7 +2,7 @@
 
 Each run is appended to a file, and runs that are already there are skipped, so a measurement can be resumed. The file
 holds the model's hypotheses, not verdicts: the report verifies them anew. It exits with 1 if one is confirmed wrongly.
-docs/models.md defines the figures.
+docs/accuracy.md defines the figures.
 """
 
 import sys

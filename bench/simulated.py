@@ -1,6 +1,6 @@
 """Scores Inquest and the baselines on simulated incidents: `python -m bench.simulated 1 2 3`.
 
-It exits with 1 if a figure is below its floor. docs/simulator.md defines the figures.
+It exits with 1 if a figure is below its floor. docs/accuracy.md defines the figures.
 """
 
 import json

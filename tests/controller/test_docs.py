@@ -8,7 +8,7 @@ import subprocess
 from inquest.controller import alerts, targets
 from inquest.resource.diagnosis import Reason
 from inquest.resource.investigation import Status
-from inquest.settings import Settings, load
+from inquest.settings import load
 from lab.servers import ROOT, Operator
 from lab.servers.process import http, wait_for
 from lab.servers.tools import tool
@@ -42,7 +42,6 @@ def within(part, whole):
 
 
 def test_the_settings_examples_load(tmp_path):
-    assert loaded("operating", tmp_path) == Settings()
     assert loaded("notifications", tmp_path).notify["payments"].namespaces == ["payments"]
     webhook = loaded("alerts", tmp_path).webhook
     skipped = [alerts.Alert(labels=labels).skipped(webhook) for labels in ({}, {"cluster": "x"}, {"severity": "info"})]

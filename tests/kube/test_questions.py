@@ -162,4 +162,4 @@ def test_a_namespace_that_stays_terminating_quotes_its_condition(w):
 def test_the_manual_has_a_row_for_each_alert_of_the_lab():
     root = Path(__file__).parents[2]
     used = {n for p in (root / "lab/cases/troubles").iterdir() for n in re.findall(r"alertname: (\w+)", p.read_text())}
-    assert used <= set(re.findall(r"`(\w+)`", (root / "docs/stock-alerts.md").read_text()))
+    assert used <= set(re.findall(r"`(\w+)`", (root / "docs/alerts.md").read_text()))

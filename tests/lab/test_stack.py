@@ -65,11 +65,10 @@ def test_every_fault_has_a_reason_evidence_and_a_rule_that_pages():
         assert not each.answer.culprit or (each.answer.why and each.evidence), each.name
 
 
-def test_the_docs_give_every_scenario_its_answer():
-    manual = (ROOT / "docs" / "lab.md").read_text()
+def test_the_list_describes_every_scenario():
+    listed = dict(re.findall(r"^(\S+) +(.+)$", CliRunner().invoke(main, ["--list"]).output, re.MULTILINE))
     for name, each in SCENARIOS.items():
-        answer = f"{each.answer.culprit}: {each.answer.fault}" if each.answer.culprit else "none"
-        assert re.search(rf"^\| `{name}` \|.*\| {answer} \|$", manual, re.MULTILINE), name
+        assert listed[name] == each.inject.__doc__.splitlines()[0], name
 
 
 def test_the_docs_example_of_a_further_scenario_loads(tmp_path):

@@ -14,8 +14,8 @@ from inquest.sources.feeds import conventions
 from lab.servers.tools import ROOT, tool
 from tests.sources.support import counter, gauge, levels
 
-PAGES = "sources", "metrics", "kube-prometheus-stack"
-SOURCES, METRICS, STACK = ((ROOT / "docs" / f"{page}.md").read_text() for page in PAGES)
+PAGES = "sources", "security", "install"
+SOURCES, SECURITY, INSTALL = ((ROOT / "docs" / f"{page}.md").read_text() for page in PAGES)
 
 
 def examples(page, containing=""):
@@ -43,31 +43,31 @@ def test_the_example_of_ones_own_metrics_reads_them(connect, prometheus, name, e
 
 
 def test_every_convention_is_listed():
-    listed = {name for row in re.findall(r"^\| (.*?) \|", METRICS, re.MULTILINE) for name in row.split(", ")}
+    listed = {name for row in re.findall(r"^\| (.*?) \|", SOURCES, re.MULTILINE) for name in row.split(", ")}
     assert {each.name for each in (*conventions(), *exporters())} <= listed
 
 
 def test_the_examples_of_redaction_are_true():
-    pairs = re.findall(r"^\| `(.*)` \| `(.*redacted.*)` \|$", SOURCES, re.MULTILINE)
+    pairs = re.findall(r"^\| `(.*)` \| `(.*redacted.*)` \|$", SECURITY, re.MULTILINE)
     assert len(pairs) == 4
     assert [(before, redact(before)) for before, _ in pairs] == pairs
 
 
 def test_the_chart_takes_the_values_for_kube_prometheus_stack(tmp_path):
     command = [tool("helm"), "template", "inquest", ROOT / "charts/inquest", "-n", "inquest", "-f", "-"]
-    (values,) = examples(STACK, "Inquest's values")
+    (values,) = examples(INSTALL, "Inquest's values")
     rendered = subprocess.run(command, input=values, capture_output=True, text=True, check=True).stdout
     objects = {each["kind"]: each for each in yaml.safe_load_all(rendered) if each}
     assert objects["ServiceMonitor"]["metadata"]["labels"]["release"] == "kube-prometheus-stack"
     (text,) = objects["ConfigMap"]["data"].values()
     assert settings(text, tmp_path).prometheus.url == "http://prometheus-operated.monitoring:9090"
     service = objects["Service"]
-    assert f"//{service['metadata']['name']}.inquest.svc:{service['spec']['ports'][0]['port']}/alerts" in STACK
+    assert f"//{service['metadata']['name']}.inquest.svc:{service['spec']['ports'][0]['port']}/alerts" in INSTALL
 
 
 @pytest.mark.skipif(not shutil.which("amtool"), reason="amtool is not on PATH")
 def test_alertmanager_sends_an_alert_to_inquest_and_to_the_default_receiver(tmp_path: Path):
-    config = yaml.safe_load(*examples(STACK, "alertmanagerSpec"))["alertmanager"]["config"]
+    config = yaml.safe_load(*examples(INSTALL, "alertmanagerSpec"))["alertmanager"]["config"]
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     command = [
         "amtool",

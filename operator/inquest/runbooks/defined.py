@@ -35,7 +35,7 @@ class Defined(Mechanism):
         for sign in self.signals:
             if not signal(sign.metric) and sign.metric not in queries:
                 problem = (
-                    f"Inquest reads no metric {sign.metric!r}; see docs/metrics.md, or add it to prometheus.queries"
+                    f"Inquest reads no metric {sign.metric!r}; see docs/sources.md, or add it to prometheus.queries"
                 )
                 raise PageError(self.metric_line, problem)
 
