@@ -20,21 +20,26 @@ _NEGLIGIBLE = 0.005
 """A smaller part of a harm is left unexplained, as placing it would cost more than it tells."""
 
 
-def shares(view: Comparison, harm: Harm) -> list[Share]:
-    """The largest first."""
-    return view.once(("shares", harm.kind, harm.key), lambda: _shares(view, harm))
+def shares(view: Comparison, harm: Harm, whole: Comparison | None = None) -> list[Share]:
+    """The largest first. A part of a window may be too short for metrics to testify, so the `whole` can place it."""
+    witness = whole or view
+    return view.once(("shares", harm.kind, harm.key, witness.window), lambda: _shares(view, harm, witness))
 
 
-def _shares(view: Comparison, harm: Harm) -> list[Share]:
+def _shares(view: Comparison, harm: Harm, witness: Comparison) -> list[Share]:
     found: dict[str, Share] = {}
-    measure = harm.measure or "latency"
     for origin, fraction in _split(view, harm).items():
         if fraction >= _NEGLIGIBLE:
-            as_measured = harm.measure is None and origin.part is Part.OWN
-            place = Place(origin.service, doubt=origin.doubt) if as_measured else locate(view, origin, measure)
-            place = _common_slowdown(view, place, origin) if harm.kind is HarmKind.WAITING else place
+            place = place_of(witness, harm, origin)
             found.setdefault(place.name, Share(place.name, place.kind)).origins[origin] = fraction, place
     return sorted(found.values(), key=lambda share: (-share.fraction, share.name))
+
+
+def place_of(view: Comparison, harm: Harm, origin: Origin) -> Place:
+    if harm.measure is None and origin.part is Part.OWN:
+        return Place(origin.service, doubt=origin.doubt)
+    place = locate(view, origin, harm.measure or "latency")
+    return _common_slowdown(view, place, origin) if harm.kind is HarmKind.WAITING else place
 
 
 def _split(view: Comparison, harm: Harm) -> Split:

@@ -1,5 +1,6 @@
 """Whose harm it is. Three principles decide: both ends testify, compare with siblings, and silence is passed on."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -31,11 +32,14 @@ def _locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
     service, peer = origin.service, origin.peer
     if origin.part is Part.OWN:
         return _own(view, origin, measure)
-    if origin.part in (Part.QUEUE, Part.MORE_CALLS):
-        # What gets the added calls is slower for them. It is the cause only if they are retries of its failures.
-        failing = view.requests("failures", service, peer=peer) if origin.part is Part.MORE_CALLS else None
+    if origin.part is Part.QUEUE:
+        seconds = th.FITS * witnesses.arrears(view, peer) if peer else 0.0
+        return behind(view, service, but=peer, seconds=seconds) or Place(service, doubt=origin.doubt)
+    if origin.part is Part.MORE_CALLS:
+        # Calls multiply to make up for a dependency that fails or misses, never for one that is merely slow.
+        failing = view.requests("failures", service, peer=peer)
         retried = Place(peer, through=service) if failing and failing.holds and failing.change >= th.MINOR else None
-        return behind(view, service, but=peer) or retried or Place(service, doubt=origin.doubt)
+        return behind(view, service, but=peer, seconds=math.inf) or retried or Place(service, doubt=origin.doubt)
     if origin.part is Part.GAVE_UP:
         return Place(service)
     if origin.doubt:
@@ -60,6 +64,8 @@ def _own(view: Comparison, origin: Origin, measure: Measure) -> Place:
         return _addressee(view, name, *signed)
     if signed and signed[0].side != "callee":
         return _saturated(view, name, signed[0])
+    if stale := _misled_by(view, name):
+        return Place(name, doubt=f"it may be waiting for {stale.name} to catch up") if measure == "latency" else stale
     if not origin.doubt:
         return (behind(view, name, quietly=True) if measure == "latency" else None) or Place(name)
     errors = new_errors(view, name)
@@ -68,6 +74,23 @@ def _own(view: Comparison, origin: Origin, measure: Measure) -> Place:
         witnesses.shown(view, name, each) for each in view.context.mechanisms if each.side != "callee"
     )
     return behind(view, name, quietly=True) or Place(name, doubt="" if thrown or short else origin.doubt)
+
+
+def _misled_by(view: Comparison, name: str) -> Place | None:
+    """A dependency that has begun to give wrong answers, over which the service fails though its calls succeed."""
+    known = view.graph.callees(name)
+    misleading = [mechanism for mechanism in view.context.mechanisms if mechanism.misleads_callers]
+    for callee in (*known, *_unknown_callees(view, name)):
+        if any(witnesses.shown(view, callee, mechanism) for mechanism in misleading):
+            doubt = "" if callee in known else f"nothing shows that {name} calls it"
+            doubt = f"{name} was changed at the same time" if witnesses.was_changed(view, name) else doubt
+            return Place(callee, doubt=doubt, through=name)
+    return None
+
+
+def _unknown_callees(view: Comparison, name: str) -> list[str]:
+    """Without its spans, a service's data stores are not known to be its own."""
+    return [] if name in view.past.traced else sorted(view.present.services - {name, *view.graph.above(name)})
 
 
 def _about_a_call(error: NewError) -> bool:
@@ -105,7 +128,7 @@ def _rejected(view: Comparison, origin: Origin) -> Place:
     """Either side may have changed its credentials or its paths. The one that was changed did, or the odd one out."""
     caller, callee = origin.service, origin.peer
     others = _others(view, "rejections", ((name, callee) for name in view.graph.callers(callee) if name != caller))
-    changed = [name for name in (caller, callee) if any(change.fault for change in witnesses.changes(view, name))]
+    changed = [name for name in (caller, callee) if witnesses.was_changed(view, name)]
     if len(changed) == 1:
         return Place(changed[0])
     if others:
@@ -116,8 +139,8 @@ def _rejected(view: Comparison, origin: Origin) -> Place:
     return Place(callee, doubt=f"{caller} may as well be sending the wrong requests")
 
 
-def _others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]]) -> list[bool]:
-    verdicts = (witnesses.suffers(view, measure, *edge) for edge in edges)
+def _others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]], seconds: float = 0.0) -> list[bool]:
+    verdicts = (witnesses.suffers(view, measure, *edge, seconds) for edge in edges)
     return [verdict for verdict in verdicts if verdict is not None]
 
 
@@ -151,8 +174,7 @@ def _slow_edge(view: Comparison, caller: str, callee: str) -> Place:
     # Requests also wait outside a service whose workers are all waiting for something else. That must fit the time
     # that they take inside it, and the whole wait if the service has just been changed, which would explain it too.
     inside = view.requests("latency", callee)
-    changed = any(change.fault for change in witnesses.changes(view, callee))
-    seconds = th.FITS * max(inside.change if inside else 0.0, lost if changed else 0.0)
+    seconds = th.FITS * max(inside.change if inside else 0.0, lost if witnesses.was_changed(view, callee) else 0.0)
     return (None if _most(outgoing[callee]) else behind(view, callee, seconds=seconds)) or Place(callee)
 
 
@@ -169,11 +191,14 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
     if any(error.code.startswith("5") for error in errors) and origin.part is Part.CALL:
         return Place(callee)  # It answered, and said that the fault is its own.
     clients = _others(view, measure, ((name, callee) for name in view.graph.callers(callee) if name != caller))
-    callees = _others(view, measure, ((caller, name) for name in view.graph.callees(caller) if name != callee))
+    # A caller that is itself the trouble holds up its other calls by a like amount.
+    waited = view.requests("latency", caller, peer=callee)
+    siblings = ((caller, name) for name in view.graph.callees(caller) if name != callee)
+    callees = _others(view, measure, siblings, th.MINOR * waited.change if waited else 0.0)
     if not (witnesses.is_down(view, callee) or any(clients)):
         if (len(callees) > 1 and all(callees)) or (callees and all(callees) and clients):
             return Place(caller)
-        changed = any(change.fault for change in witnesses.changes(view, caller))
+        changed = witnesses.was_changed(view, caller)
         new_address = (caller, callee) not in view.past.edges and callee not in view.past.services
         well = callee in view.context.cluster.services and not witnesses.changes(view, callee)
         if (changed and new_address) or ((clients or well) and witnesses.broke_at_once(view, caller, callee)):
@@ -258,7 +283,7 @@ def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False,
     """The dependency in trouble that the service waits for or makes up for, if there is one.
 
     With `quietly`, only one whose trouble shows in its own metrics and in no span of the service.
-    A slow one must add at least `seconds` to a call.
+    A slow one must add at least `seconds` to a call, and a fair part of the time that the service has lost.
     """
     return view.once(
         ("behind", name, but, quietly, seconds), lambda: _behind(view, name, {name, but}, quietly, seconds)
@@ -267,14 +292,13 @@ def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False,
 
 def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, seconds: float) -> Place | None:
     known = [callee for callee in view.graph.callees(name) if callee not in passed]
-    # Without its spans, the service's data stores are not known to be its own.
-    others = [] if name in view.past.traced else sorted(view.present.services - passed - {*view.graph.above(name)})
+    others = [other for other in _unknown_callees(view, name) if other not in passed]
     holding = [mechanism for mechanism in view.context.mechanisms if mechanism.holds_up_callers]
     for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
         if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):
             return Place(callee, through=name)
     own = view.requests("latency", name)
-    least = max(seconds, th.FACTOR * own.usual if own else 0.0)
+    least = max(seconds, th.FACTOR * own.usual, th.MINOR * own.change) if own else seconds
     sizes = sorted((_trouble(view, callee, least), callee) for callee in ([] if quietly else known))
     if not sizes or not sizes[-1][0]:
         return None

@@ -48,6 +48,11 @@ def changes(view: Comparison, service: str) -> list[Change]:
     return [change for change in near if service in change.services][::-1]
 
 
+def was_changed(view: Comparison, service: str) -> bool:
+    """Whether it got new code or settings shortly before the onset."""
+    return any(change.fault for change in changes(view, service))
+
+
 def well_served(view: Comparison, change: Change, key: Key) -> int | None:
     """How many requests the pods that a rollout started served well before they went bad: 0 if they never did.
 
@@ -101,14 +106,25 @@ def is_down(view: Comparison, service: str) -> bool:
     return any(shift and shift.holds for shift in states) or any(f.outage for f in findings(view, service))
 
 
-def suffers(view: Comparison, measure: Measure, caller: str, callee: str) -> bool | None:
-    """Whether these calls fail or wait more than they did. None if they are too few to tell, or not measured."""
-    shifts = [view.requests(each, caller, peer=callee) for each in dict.fromkeys((measure, "failures"))]
-    if any(shift and shift.holds for shift in shifts) or view.changed(Key(Signal.COMPLAINT, caller, peer=callee)):
+def suffers(view: Comparison, measure: Measure, caller: str, callee: str, seconds: float = 0.0) -> bool | None:
+    """Whether these calls fail more than they did, or wait longer, by `seconds` at least.
+
+    None if they are too few to tell, or not measured.
+    """
+    shift, failures = (view.requests(each, caller, peer=callee) for each in (measure, "failures"))
+    slight = shift and measure == "latency" and shift.change < seconds
+    logged = view.changed(Key(Signal.COMPLAINT, caller, peer=callee))
+    if (shift and shift.holds and not slight) or (failures and failures.holds) or logged:
         return True
-    shift = shifts[0]
     counted = shift and (shift.key.signal is Signal.METRIC or shift.count >= th.FEW)
-    return False if shift and counted and shift.size < 1 else None
+    return False if shift and counted and (shift.size < 1 or slight) else None
+
+
+def arrears(view: Comparison, holder: str) -> float:
+    """The seconds between two messages that the queue gains. A consumer that falls behind so takes longer for each."""
+    queue = view.series(Key(Signal.METRIC, holder, "queue_length"))
+    gained = float(queue.value[-1] - queue.value[0]) if len(queue) else 0.0
+    return float(queue.time[-1] - queue.time[0]) / gained if gained > 0 else 0.0
 
 
 def transit(view: Comparison, caller: str, callee: str) -> float | None:

@@ -58,6 +58,8 @@ class Mechanism:
     """Facts that must hold besides, whichever evidence shows it."""
     holds_up_callers: bool = False
     """Its signals explain why callers hang or work harder, though their calls show no trouble."""
+    misleads_callers: bool = False
+    """Its signals explain why callers fail in their own code, though their calls succeed."""
     fills_when_waiting: bool = False
     """It is also what happens to a sound service when a dependency is slow."""
     from_change: bool = False

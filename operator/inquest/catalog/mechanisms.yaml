@@ -47,6 +47,7 @@ mechanisms:
     meaning: A replica is behind its primary, so reads from it are stale.
     says: lags behind its primary
     runbook: replicas
+    misleads_callers: true
     signals: [replica_lag]
 
   # Caches

@@ -23,6 +23,7 @@ from inquest.symptom import Harm, HarmKind, alert
 
 _STATEMENT = re.compile(r"(?is)\s*(select|insert|update|delete|with|merge|call)\s.*\s")
 _GIVEN_UP = re.compile(r"(?i)time(?:d )?out|deadline|cancel")
+"""Wider than a client's network errors: a database also cancels a statement that takes too long."""
 
 Shown = list[Shift] | None
 
@@ -224,16 +225,8 @@ def _in_progress(requests: Series) -> np.ndarray:
 def memory_runs_short(site: Site) -> Shown:
     shifts = [*site.changed(Signal.METRIC, "memory"), *site.changed(Signal.METRIC, "memory_of_limit")]
     relevant = slow(site) is not None or HarmKind.ALERT in site.owned or silent(site) is not None
-    return _when(relevant and (any(alert.runs_short(site.view, shift) for shift in shifts) or _refills(site)), shifts)
-
-
-def _refills(site: Site) -> bool:
-    """A leak that restarts have wiped before has the same mean as in the baseline. It still climbs to the limit."""
-    values = site.view.series(Key(Signal.METRIC, site.name, "memory_of_limit")).value
-    if len(values) < th.FEW:
-        return False
-    climbs = np.diff(values).clip(0)
-    return bool(values.max() >= th.SATURATED and np.median(climbs) * len(climbs) > th.MAJORITY)
+    short = any(alert.runs_short(site.view, shift) for shift in shifts) or alert.refills(site.view, site.name)
+    return _when(relevant and short, shifts)
 
 
 @fact

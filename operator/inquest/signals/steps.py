@@ -113,7 +113,9 @@ def steps(
             continue
         wanted = request[rows] * len(names) + after
         found = np.minimum(np.searchsorted(visits, wanted), len(visits) - 1)
-        followed = (visits[found] == wanted) & (last[found] > rows) & (after >= 0)
+        # A line has the time at which it was collected, so under load it may trail a span that began after it.
+        unordered = names[before].startswith(LOGGED) != names[after].startswith(LOGGED)
+        followed = (visits[found] == wanted) & ((last[found] > rows) | unordered) & (after >= 0)
         key = (
             Key(Signal.STEP, services[who], names[before] + THEN + names[after]) if watched is None else keys[position]
         )

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from inquest import thresholds as th
 from inquest.resource.hypothesis import Signal
 from inquest.resource.spec import Spec
@@ -63,3 +65,12 @@ def runs_short(view: Comparison, shift: Shift) -> bool:
     parts = (climbs[: len(climbs) // 2], climbs[len(climbs) // 2 :])
     steady = all(part.sum() >= th.MINOR * shift.change for part in parts) and (climbs > 0).mean() > th.MAJORITY
     return shift.key.detail.startswith("memory") and steady
+
+
+def refills(view: Comparison, service: str) -> bool:
+    """A leak that restarts have wiped before has the same mean as in the baseline. It still climbs to the limit."""
+    values = view.series(Key(Signal.METRIC, service, "memory_of_limit")).value
+    if len(values) < th.FEW:
+        return False
+    climbs = np.diff(values).clip(0)
+    return bool(values.max() >= th.SATURATED and np.median(climbs) * len(climbs) > th.MAJORITY)

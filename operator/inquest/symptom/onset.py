@@ -103,7 +103,10 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
         return Timing(
             onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None)
         )
-    main = found[0]
+    # An older trouble of another kind may run into the one that was noticed. The cut must lie inside that one.
+    asked = {"errors" if measure == "failures" else measure for measure in alert.measures(spec)}
+    rivals = (e for e in found if e.score >= th.FITS * found[0].score and e.key.subject == found[0].key.subject)
+    main = next((e for e in rivals if meaning_of(e.key).role in asked and not e.ended), found[0])
     # Several series date each kind of harm, and one of them may be noisy before it. The baseline precedes every kind.
     strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
     kinds = {meaning_of(episode.key).role for episode in strong}

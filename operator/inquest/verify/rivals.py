@@ -25,10 +25,11 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
     beside = sorted({owner.name for _, owner in others} - {*view.graph.above(name)})
     if beside and all(harm.kind is HarmKind.SKIPPED_STEP for harm, _ in mine):
         return f"{beside[0]} changed too, and a skipped step does not show which came first"
-    if any(_throws(harm, owner) for harm, owner in mine):
+    if any(_fails_by_itself(harm, owner) for harm, owner in mine):
         return ""
     traced = bool(share.main.operation)
-    if share.main.part is Part.OWN and (troubled := behind(view, name, seconds=th.FITS * _delay(view, name))):
+    own = share.main.part is Part.OWN and share.main.service == name
+    if own and (troubled := behind(view, name, seconds=th.FITS * _delay(view, name))):
         return f"its dependency {troubled.name} is in trouble too"
     for _, other in others:
         if traced and (other.certain <= th.MAJORITY or other.place.through == name):
@@ -53,9 +54,10 @@ def _cuts_off(finding: Finding, share: Share) -> bool:
     return finding.fault not in SYMPTOMS and share.name != finding.name and callers == {finding.name}
 
 
-def _throws(harm: Harm, share: Share) -> bool:
-    """Spans show that the failures start in its own code."""
-    return harm.kind is HarmKind.FAILURES and share.main.part is Part.OWN and bool(share.main.operation)
+def _fails_by_itself(harm: Harm, share: Share) -> bool:
+    """Spans show that the failures start in its own code, or that it gives up on calls that take their usual time."""
+    own = share.main.part in (Part.OWN, Part.GAVE_UP) and share.main.service == share.name
+    return harm.kind is HarmKind.FAILURES and own and bool(share.main.operation)
 
 
 def _delay(view: Comparison, name: str) -> float:

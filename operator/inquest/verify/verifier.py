@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from inquest import thresholds as th
-from inquest.attribution import shares
+from inquest.attribution import place_of, shares
 from inquest.attribution.origins import Part, Share
 from inquest.attribution.places import SYMPTOMS
 from inquest.evidence.source import Source
@@ -210,6 +210,8 @@ class Verifier:
             return Outcome(None, Rule.TIMELY, "its harm began after the cut, and other harm before it", done)
         if other := rival(look, name, share, self._timing.cut):
             return Outcome(None, Rule.AMBIGUOUS, other, done, early)
+        if (place := place_of(self.looks[0], harm, share.main)).through == name:
+            return Outcome(None, Rule.AMBIGUOUS, f"later data shows that its harm comes from {place.name}", done)
 
         owned = {each.kind: (each, part) for _, each, part in reversed(proven)}
         site = Site(look, name, {harm.kind: (harm, share)} | {k: v for k, v in owned.items() if k is not harm.kind})
@@ -275,8 +277,8 @@ class Verifier:
         return (explanation.mechanism.fault == Fault.LATENCY and unread) or undecided
 
 
-def _share(view: Comparison, harm: Harm, name: str) -> Share | None:
-    return next((share for share in shares(view, harm) if share.name == name), None)
+def _share(view: Comparison, harm: Harm, name: str, whole: Comparison | None = None) -> Share | None:
+    return next((share for share in shares(view, harm, whole) if share.name == name), None)
 
 
 def _under_way_at_cut(view: Comparison, harm: Harm) -> bool:
@@ -298,7 +300,8 @@ def _lower_bound(view: Comparison, harm: Harm, name: str, weak: bool) -> float:
         for half, s in shifts
         if s and s.holds and s.change >= th.FITS * harm.shift.change
     ]
-    found = [_share(part, each, name) for part, each in [(view, harm), *parts] if part is view or shares(part, each)]
+    found = [_share(view, harm, name)]
+    found += [_share(half, each, name, view) for half, each in parts if shares(half, each, view)]
     return min((share.fraction if weak else share.certain) if share else 0.0 for share in found)
 
 
