@@ -127,7 +127,9 @@ class Sketch:
         for time in range(STEP, END + 1, STEP) if self.database else ():
             values = {"db_connections": 8, "db_lock_waits": 0, "queue_length": 0, **self.trouble("db", time - 1).gauges}
             values = {name: value(time) if callable(value) else value for name, value in values.items()}
-            yield from ({"time": time, "service": "db", "metric": m, "value": v} for m, v in values.items())
+            for metric, value in values.items():
+                labels = '{"group": "stock"}' if metric == "queue_length" else None
+                yield {"time": time, "service": "db", "metric": metric, "value": value, "labels": labels}
         for service in SERVICES:
             for time in range(STEP, END + 1, STEP):
                 spans = self.served[service, time]

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from lab.simulator import LATENESS, SCENARIOS, simulate
-from tests.agent.sketch import ONSET, SERVICES, Trouble, causes, diagnose, inquire, record
+from tests.agent.sketch import ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record
 
 REFUSED = "dial tcp {}:8080: connect: connection refused"
 NO_HOST = "dial tcp: lookup {} on 10.96.0.10:53: no such host"
@@ -171,3 +171,22 @@ def test_a_dependency_that_is_a_little_slower_does_not_own_a_long_wait_outside_i
     diagnosis = diagnose(troubles, database=True)
     assert [*diagnosis.causes, *diagnosis.suspects][0].name == "stock"
     assert "db" not in {name for name, _ in causes(diagnosis)}
+
+
+def test_a_line_that_is_collected_after_the_call_that_follows_it_is_no_skipped_step():
+    recording = record({})
+    logs = recording.evidence.logs
+    time = logs["time"].cast(pa.int64())
+    lag = pc.if_else(pc.greater(time, (START + ONSET) * 10**6), 50_000, 0)
+    late = pc.add(time, lag).cast(logs["time"].type)
+    recording.evidence = replace(
+        recording.evidence, logs=logs.set_column(logs.column_names.index("time"), "time", late)
+    )
+    assert inquire(recording).finish().reason == "NoAnomaly"
+
+
+def test_the_cut_lies_inside_the_harm_that_was_asked_about_and_not_in_an_older_one():
+    troubles = {"search": Trouble(slow=0.3, start=120), "billing": Trouble(fails=0.5)}
+    diagnosis = diagnose(troubles, symptom="the error rate is high")
+    assert diagnosis.work.cut.timestamp() > START + ONSET
+    assert ("billing", "Errors") in causes(diagnosis)

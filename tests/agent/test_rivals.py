@@ -1,10 +1,12 @@
-"""A host is not blamed for the calls of a workload that is itself set up wrongly."""
+"""Where the state and telemetry each point at something, only one of them is the cause."""
+
+import json
 
 from inquest.evidence.recording import Manifest, Recording
 from inquest.evidence.tables import Evidence
 from inquest.resource.base import moment
 from inquest.resource.spec import Spec
-from tests.agent.sketch import START, causes, inquire, snapshot, table
+from tests.agent.sketch import END, ONSET, SERVICES, START, STEP, Trouble, causes, inquire, record, snapshot, table
 from tests.kube.world import NOW, World
 
 LOOKUP = "ERROR dial tcp: lookup rates.finance.svc on 192.0.2.1:53: read udp 10.1.0.4:4321->192.0.2.1:53: i/o timeout"
@@ -23,3 +25,21 @@ def test_a_host_that_only_a_caller_with_a_wrong_name_server_cannot_reach_is_no_s
     )
     evidence = Evidence(logs=table("logs", logs), objects=snapshot(world, now))
     assert causes(inquire(Recording(manifest, evidence)).finish()) == {("cart", "WrongDnsPolicy")}
+
+
+def test_the_client_that_holds_a_full_databases_connections_is_the_culprit():
+    world = World()
+    for name in SERVICES:
+        world.app(name)
+    full = Trouble(query_error="too many clients already", logs="ERROR pq: sorry, too many clients already")
+    recording = record({"billing": full}, database=True, world=world)
+    held = [
+        {"time": time, "service": "db", "metric": "db_client_connections", "labels": json.dumps({"user": user})}
+        | {"value": 90 if user == "search" and time > ONSET else 3}
+        for time in range(STEP, END + 1, STEP)
+        for user in ("search", "billing")
+    ]
+    recording.evidence += Evidence(metrics=table("metrics", held))
+    inquiry = inquire(recording)
+    assert "ConnectionsExhausted" in {finding.fault for finding in inquiry.look()["view"].context.findings}
+    assert causes(inquiry.finish()) == {("search", "ConnectionsExhausted")}

@@ -1,6 +1,10 @@
 """Both ends testify, siblings are compared, and silence is passed on."""
 
-from tests.agent.sketch import CLIENTS, Trouble, causes, diagnose
+import pytest
+
+from inquest.attribution import shares
+from inquest.symptom import HarmKind, harms
+from tests.agent.sketch import CLIENTS, ONSET, Trouble, causes, diagnose, inquire, record
 
 LOST = "server closed the connection unexpectedly"
 
@@ -76,3 +80,27 @@ def test_a_service_that_hangs_and_calls_nothing_is_confirmed():
 def test_without_spans_a_services_own_time_is_not_told_from_that_of_its_calls():
     diagnosis = diagnose({"orders": Trouble(slow=0.4)}, ["metrics", "calls"])
     assert (diagnosis.causes, diagnosis.suspects[0].name) == ([], "orders")
+
+
+def test_a_pool_that_is_used_up_is_not_put_down_to_a_database_that_is_a_little_slower():
+    troubles = {
+        "billing": Trouble(query_time=0.45, query_error="QueuePool limit of size 5 reached"),
+        "stock": Trouble(query_time=0.025),
+    }
+    assert ("billing", "PoolExhausted") in causes(with_database(troubles))
+
+
+@pytest.mark.parametrize(("query_time", "found"), [(0.02, set()), (0.45, {"db"})])
+def test_a_database_explains_a_backlog_only_if_it_is_slow_enough_to_hold_the_consumer_back(query_time, found):
+    troubles = {"stock": Trouble(query_time=query_time), "db": Trouble(gauges={"queue_length": lambda t: t - ONSET})}
+    view = inquire(record(troubles, database=True, symptom="the queue is growing")).look()["view"]
+    [backlog] = [harm for harm in harms(view) if harm.kind is HarmKind.BACKLOG]
+    assert {share.name for share in shares(view, backlog) if share.fraction > 0.5} & {"db"} == found
+
+
+def test_a_service_that_fails_on_what_a_lagging_replica_tells_it_is_not_at_fault():
+    troubles = {
+        "stock": Trouble(fails=0.8, slow=0.3, exception="LookupError: item not found"),
+        "db": Trouble(gauges={"replica_lag": lambda time: max(time - ONSET, 0)}, start=0),
+    }
+    assert causes(with_database(troubles)) == {("db", "ReplicaLag")}

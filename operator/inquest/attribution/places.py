@@ -33,7 +33,7 @@ def _locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
     if origin.part is Part.OWN:
         return _own(view, origin, measure)
     if origin.part is Part.QUEUE:
-        seconds = th.FITS * witnesses.arrears(view, peer) if peer else 0.0
+        seconds = th.FITS * witnesses.pace(view, peer, service)
         return behind(view, service, but=peer, seconds=seconds) or Place(service, doubt=origin.doubt)
     if origin.part is Part.MORE_CALLS:
         # Calls multiply to make up for a dependency that fails or misses, never for one that is merely slow.

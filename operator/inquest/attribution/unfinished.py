@@ -72,7 +72,7 @@ def backlog(view: Comparison, harm: Harm) -> Split:
         doubt = "" if len(senders) == 1 and senders[0] != holder else "it is not known who sends the added messages"
         return {Origin(Part.MORE_CALLS, sender, holder, doubt=doubt): 1 / len(senders) for sender in senders}
     slower = view.requests("latency", consumer)
-    if slower and slower.holds:
+    if slower and slower.holds and slower.observed >= th.FITS * witnesses.pace(view, holder, consumer):
         parts = flow.split(view, "latency", slower.key)
         return {o._replace(part=Part.QUEUE) if o[:2] == (Part.OWN, consumer) else o: part for o, part in parts.items()}
     seen = has_stopped(view, holder, consumer) or new_errors(view, consumer) or inflow(view, holder)

@@ -120,11 +120,15 @@ def suffers(view: Comparison, measure: Measure, caller: str, callee: str, second
     return False if shift and counted and (shift.size < 1 or slight) else None
 
 
-def arrears(view: Comparison, holder: str) -> float:
-    """The seconds between two messages that the queue gains. A consumer that falls behind so takes longer for each."""
+def pace(view: Comparison, holder: str, consumer: str) -> float:
+    """The seconds between two messages that come in; 0 if unknown. A consumer that takes less for each keeps up."""
     queue = view.series(Key(Signal.METRIC, holder, "queue_length"))
-    gained = float(queue.value[-1] - queue.value[0]) if len(queue) else 0.0
-    return float(queue.time[-1] - queue.time[0]) / gained if gained > 0 else 0.0
+    gained = (queue.value[-1] - queue.value[0]) / (queue.time[-1] - queue.time[0]) if len(queue) > 1 else 0.0
+    rate = view.rate(consumer)
+    if rate is None and view.requests("latency", consumer):
+        return 0.0  # It works, and only a sample of its messages is known.
+    arriving = max(rate[0], rate[1] + gained) if rate else gained
+    return float(1 / arriving) if arriving > 0 else 0.0
 
 
 def transit(view: Comparison, caller: str, callee: str) -> float | None:

@@ -53,7 +53,7 @@ def before_finding(view: Comparison, finding: Finding) -> Change | None:
 def _change(site: Site, explanation: Explanation) -> Trigger | None:
     """A scale-up is a response, and has no fault's name."""
     for change in witnesses.changes(site.view, site.name):
-        if change.fault and change.kind is not ChangeKind.JOB and not cleared(site, change):
+        if (change.fault or change.kind is ChangeKind.JOB) and not cleared(site, change):
             names = explanation.mechanism.from_change or change.fault is Fault.CPU_THROTTLED
             return Trigger(told(change), site.name, change.fault if names else None, change)
     return None
@@ -123,8 +123,7 @@ def _surge(site: Site, explanation: Explanation) -> Trigger | None:
     view = site.view
     if not _load_can_cause(site, explanation):
         return None
-    chain, doors = _busier_path(site)
-    demand = view.metric(doors[0], "requests") if doors else None
+    chain, doors, demand = _busier_path(site)
     if not doors:
         return _busy_route(site)
     if (demand and not demand.holds) or not any((s := view.requests("latency", name)) and s.holds for name in chain):
@@ -137,8 +136,7 @@ def _surge(site: Site, explanation: Explanation) -> Trigger | None:
 
 def surge_in_doubt(site: Site, explanation: Explanation) -> bool:
     """Demand from outside looks far higher, on too few samples to be sure yet."""
-    doors = _busier_path(site)[1] if _load_can_cause(site, explanation) else []
-    demand = site.view.metric(doors[0], "requests") if doors else None
+    demand = _busier_path(site)[2] if _load_can_cause(site, explanation) else None
     return bool(demand and not demand.holds)
 
 
@@ -147,12 +145,13 @@ def _load_can_cause(site: Site, explanation: Explanation) -> bool:
     return site.harm.measure is not None and (explanation.general or mechanism.fills_when_waiting or mechanism.shared)
 
 
-def _busier_path(site: Site) -> tuple[list[str], list[str]]:
-    """The place and its callers that get more requests, and those of them at which requests enter."""
+def _busier_path(site: Site) -> tuple[list[str], list[str], Shift | None]:
+    """The place and its callers that get more requests, those of them at which requests enter, and the rise there."""
     view = site.view
     above = (site.name, *view.graph.above(site.name)) if busier(view, site.name) else ()
     chain = [name for name in above if busier(view, name)]
-    return chain, [name for name in chain if not any(view.rate(caller) for caller in view.graph.callers(name))]
+    doors = [name for name in chain if not any(view.rate(caller) for caller in view.graph.callers(name))]
+    return chain, doors, view.metric(doors[0], "requests") if doors else None
 
 
 def _busy_route(site: Site) -> Trigger | None:

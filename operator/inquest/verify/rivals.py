@@ -3,19 +3,17 @@
 from inquest import thresholds as th
 from inquest.attribution import shares
 from inquest.attribution.origins import Part, Share
-from inquest.attribution.places import SYMPTOMS, behind
-from inquest.kube.findings import Finding
+from inquest.attribution.places import behind
 from inquest.signals.comparison import Comparison
 from inquest.symptom import Harm, HarmKind, harms
 from inquest.verify import state
+from inquest.verify.effects import covers
 
 
 def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
     """Why another may account for the place's harm. Empty if none does."""
-    needs = {name, *view.graph.callees(name)}
     for finding in view.context.findings:
-        covers = (finding.outage and finding.victims & needs) or _cuts_off(finding, share)
-        if finding.weight >= th.HARMFUL and covers and not state.objection(view, finding, cut):
+        if finding.weight >= th.HARMFUL and covers(view, finding, share) and not state.objection(view, finding, cut):
             return f"it follows from this: {finding.statement}"
     owners = [
         (harm, each[0]) for harm in harms(view) if (each := shares(view, harm)) and each[0].fraction > th.MAJORITY
@@ -46,12 +44,6 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
         if related and _loaded(view, share) and not _loaded(view, other):
             return f"it gets more calls while {other.name} is in trouble"
     return ""
-
-
-def _cuts_off(finding: Finding, share: Share) -> bool:
-    """Only one caller fails to reach the place, and that caller is itself set up wrongly."""
-    callers = {origin.service for origin in share.origins}
-    return finding.fault not in SYMPTOMS and share.name != finding.name and callers == {finding.name}
 
 
 def _fails_by_itself(harm: Harm, share: Share) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from inquest import thresholds as th
 from inquest.attribution import place_of, shares
-from inquest.attribution.origins import Part, Share
+from inquest.attribution.origins import Share
 from inquest.attribution.places import SYMPTOMS
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
@@ -23,7 +23,9 @@ from inquest.signals.series import Key
 from inquest.symptom import Harm, HarmKind, harms, of_requests
 from inquest.symptom.onset import Timing
 from inquest.verify import checks, predictions, state, weaker
+from inquest.verify.effects import owner_elsewhere, through
 from inquest.verify.outcome import Outcome, Proof, Rule
+from inquest.verify.ownership import hurts_by_itself, lower_bound, share_of, suffers, under_way_at_cut
 from inquest.verify.rivals import rival
 from inquest.verify.timing import late
 
@@ -72,7 +74,7 @@ class Verifier:
             (f for f in self._context.findings if f.name == hypothesis.name and f.weight >= th.HARMFUL), None
         )
         claimed = any(prediction.signal is Signal.STATE for prediction in hypothesis.predictions)
-        outcome = self._by_state(finding, bar, seen) if finding else None
+        outcome = self._by_state(hypothesis, finding, bar, seen) if finding else None
         if outcome is None and claimed:
             outcome = Outcome(rule=Rule.PREDICTION, why="Kubernetes' state shows no such fault")
         if outcome is None or (not claimed and outcome.rule in (Rule.TIMELY, Rule.REACH)):
@@ -94,7 +96,7 @@ class Verifier:
             # The harm carries the proof's bar, and a prediction only has to come true.
             yield checks.of_shift(look, shift, self._source, th.DETECTION, prediction.promql)
 
-    def _by_state(self, finding: Finding, bar: float, seen: float | None) -> Outcome:
+    def _by_state(self, hypothesis: Hypothesis, finding: Finding, bar: float, seen: float | None) -> Outcome:
         """A finding confirms together with its effect in held-back telemetry, or with a second read."""
         seen = seen or self._context.cluster.taken or 0.0
         first = [checks.of_state(finding, seen)]
@@ -104,10 +106,12 @@ class Verifier:
         # A mechanism that is seen needs only its effect. One that a rollout could mimic needs the full proof.
         bar = bar if finding.settling or finding.fault in SYMPTOMS else th.DETECTION
         for look in self.looks or [self.view]:
-            if owned := [(h, s) for h in harms(look) if h.shift.evidence >= bar and (s := _through(look, h, finding))]:
+            if owned := [(h, s) for h in harms(look) if h.shift.evidence >= bar and (s := through(look, h, finding))]:
                 harm, share = owned[0]
                 site = Site(look, share.name, {harm.kind: (harm, share)})
                 done = [*first, *self._harm_checks(look, harm, share, bar, None)]
+                if _used_up_by_another(site, finding):
+                    return self._explained(hypothesis, site, done, False)
                 recovered = self._recovered(harm) and not (finding.outage or finding.lasting)
                 return Outcome(replace(proof, site=site, recovered=recovered), checks=done)
 
@@ -126,7 +130,7 @@ class Verifier:
         if self._context.subject not in finding.victims or finding.fault in SYMPTOMS:
             if self._timing.onset_seen and not (self.looks or self.complete):
                 return Outcome(None, Rule.FRESH, Rule.FRESH, done, True)
-            if other := self._owner_elsewhere(finding):
+            if self.looks and (other := owner_elsewhere(self.looks[0], finding)):
                 return Outcome(None, Rule.SHARE, other, done)
         return Outcome(replace(proof, finding=again), checks=done)
 
@@ -143,21 +147,6 @@ class Verifier:
             telemetry = self._context.telemetry + self.view.present.evidence
             self._second = cluster.taken or 0.0, cluster.findings(telemetry, self._context.spec)
         return self._second
-
-    def _owner_elsewhere(self, finding: Finding) -> str:
-        """Says so if the measured harm starts at something that the finding does not touch."""
-        found = [(harm, shares(look, harm)) for look in self.looks[:1] for harm in harms(look) if harm.measure]
-        touched = [share for _, each in found for share in each if _touches(share, finding)]
-        if finding.fault in SYMPTOMS and (doubtful := [s for s in touched if s.fraction > th.MAJORITY >= s.certain]):
-            return doubtful[0].doubt
-        owners = [
-            each[0]
-            for harm, each in found
-            if each and each[0].certain > th.MAJORITY and not _passes_on(self.view, harm, each[0], finding)
-        ]
-        if owners and not any(share.fraction >= th.MINOR for share in touched):
-            return f"{wording.percent(owners[0].fraction)} of the harm starts at {owners[0].name}"
-        return ""
 
     def _by_telemetry(self, hypothesis: Hypothesis, bar: float) -> Outcome:
         name = hypothesis.place or hypothesis.name
@@ -185,20 +174,22 @@ class Verifier:
         found, early = harms(look), not self.enough
         if not found:
             return Outcome(None, Rule.LASTING, Rule.LASTING, list(self._calm(look, name, bar)), early)
-        mine = [(harm, share) for harm in found if (share := _share(look, harm, name)) and share.fraction > th.MAJORITY]
+        mine = [
+            (harm, share) for harm in found if (share := share_of(look, harm, name)) and share.fraction > th.MAJORITY
+        ]
         if not mine:
-            share, top = _share(look, found[0], name), next(iter(shares(look, found[0])), None)
+            share, top = share_of(look, found[0], name), next(iter(shares(look, found[0])), None)
             why = f"{wording.percent(share.fraction if share else 0)} of the harm starts there"
             why += f", and {wording.percent(top.fraction)} at {top.name}" if top and top.name != name else ""
             check = checks.of_share(look, found[0], name, share, None, self._source)
             return Outcome(None, Rule.SHARE, why, [check], early)
-        mine = [(harm, share) for harm, share in mine if _under_way_at_cut(look, harm)]
+        mine = [(harm, share) for harm, share in mine if under_way_at_cut(look, harm)]
         if not mine:
             return Outcome(None, Rule.TIMELY, "its harm began only after the cut", [], early)
-        if all(harm.slight for harm, _ in mine) and not _suffers(look, mine[0][1]):
+        if all(harm.slight for harm, _ in mine) and not suffers(look, mine[0][1]):
             return Outcome(None, Rule.STRICT, "its own requests are not clearly worse", [], early)
-        weak = not any(share.certain > th.MAJORITY for _, share in mine) and _hurts_by_itself(look, name)
-        bounds = [(_lower_bound(look, harm, name, weak), harm, share) for harm, share in mine]
+        weak = not any(share.certain > th.MAJORITY for _, share in mine) and hurts_by_itself(look, name)
+        bounds = [(lower_bound(look, harm, name, weak), harm, share) for harm, share in mine]
         proven = [each for each in bounds if each[0] > th.MAJORITY and each[1].shift.evidence >= bar]
         least, harm, share = (proven or bounds)[0]
         done = self._harm_checks(look, harm, share, bar, least)
@@ -277,69 +268,11 @@ class Verifier:
         return (explanation.mechanism.fault == Fault.LATENCY and unread) or undecided
 
 
-def _share(view: Comparison, harm: Harm, name: str, whole: Comparison | None = None) -> Share | None:
-    return next((share for share in shares(view, harm, whole) if share.name == name), None)
-
-
-def _under_way_at_cut(view: Comparison, harm: Harm) -> bool:
-    """Harm that begins later is not the symptom that was noticed."""
-    start, end = view.window
-    first = view.during(Window(start, (start + end) / 2)).shift(harm.key, rises=harm.shift.rises)
-    return first is None or first.change >= th.QUIET * harm.shift.change
-
-
-def _lower_bound(view: Comparison, harm: Harm, name: str, weak: bool) -> float:
-    """The place's least share: in the whole window, and in each half in which the harm shows."""
-    start, end = view.window
-    halves = [view.during(half) for half in (Window(start, (start + end) / 2), Window((start + end) / 2, end))]
-    shifts = [
-        (half, half.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)) for half in halves if harm.measure
-    ]
-    parts = [
-        (half, replace(harm, shift=s))
-        for half, s in shifts
-        if s and s.holds and s.change >= th.FITS * harm.shift.change
-    ]
-    found = [_share(view, harm, name)]
-    found += [_share(half, each, name, view) for half, each in parts if shares(half, each, view)]
-    return min((share.fraction if weak else share.certain) if share else 0.0 for share in found)
-
-
-def _suffers(view: Comparison, share: Share) -> bool:
-    origin = share.main
-    measured = [
-        *of_requests(view, share.name),
-        *(of_requests(view, origin.service, peer=origin.peer) if origin.peer else ()),
-    ]
-    routes = [h for key in view.keys.get(share.name, ()) if key.route for h in of_requests(view, share.name, key.route)]
-    return any(harm.shift.holds for harm in (*measured, *routes))
-
-
-def _hurts_by_itself(view: Comparison, name: str) -> bool:
-    """The weaker test: the place has harm of its own, which no dependency explains."""
-    own = [harm for harm in of_requests(view, name) if harm.shift.holds]
-    return any((share := _share(view, harm, name)) and share.certain > th.MAJORITY for harm in own)
-
-
-def _touches(share: Share, finding: Finding) -> bool:
-    ends = {share.name, *(() if share.main.part is Part.OWN or share.place.through else share.main[1:3])}
-    return bool(ends & finding.victims) and (
-        share.name in finding.victims or (finding.fault not in SYMPTOMS and share.main.service == finding.name)
-    )
-
-
-def _passes_on(view: Comparison, harm: Harm, share: Share, finding: Finding) -> bool:
-    """A caller's log names only the next hop, which may be passing on the outage of what it depends on."""
-    logged = harm.key.signal is Signal.COMPLAINT
-    return logged and finding.outage and bool(finding.victims & {*view.graph.below(share.name)})
-
-
-def _through(view: Comparison, harm: Harm, finding: Finding) -> Share | None:
-    """The share of the harm that goes through the finding's victims, if it is most of it."""
-    touched = [share for share in shares(view, harm) if _touches(share, finding)]
-    total = sum(share.certain if finding.fault in SYMPTOMS else share.fraction for share in touched)
-    origins = {origin: part for share in touched for origin, part in share.origins.items()}
-    return Share(touched[0].name, touched[0].kind, origins) if total > th.MAJORITY else None
+def _used_up_by_another(site: Site, finding: Finding) -> bool:
+    """Telemetry shows the same fault, and also the Job or client that causes it."""
+    explanation = explain(site)
+    cause = trigger.find(site, explanation) if explanation.mechanism.fault == finding.fault else None
+    return site.name == finding.name and cause is not None and cause.culprit != site.name
 
 
 def _overloaded(site: Site) -> bool:
