@@ -20,6 +20,7 @@ def test_a_host_that_only_a_caller_with_a_wrong_name_server_cannot_reach_is_no_s
         {"time": time, "service": "cart", "line": "INFO served" if time < now - 195 else CALL if time % 20 else LOOKUP}
         for time in range(now - 500, now, 2)
     ]
+    logs[10]["line"] = CALL  # So the address is not a new one, which would point at the caller by itself.
     manifest = Manifest(
         format=1, namespace="shop", start=moment(START + now - 500), end=moment(START + now), spec=Spec()
     )
