@@ -15,6 +15,7 @@ from inquest.resource.diagnosis import Cause, Diagnosis, Phase, Reason, Suspect
 from inquest.settings import load
 
 SUMMARY = "Service inventory selects no pods, so cart's calls to it are refused."
+PROVEN = "Confirmed: inventory (SelectorMatchesNoPods, recovered)"
 CRASH = "cannot reach postgres://shop:hunter2secret@db/shop"
 LOUD = "<!channel> <https://example.com|click> *now* & `x`"
 
@@ -39,7 +40,8 @@ class Agent:
         culprit = self.spec.service if "own cause" in self.script else "inventory"
         path = [culprit] if "own cause" in self.script else ["inventory", "cart", "frontend"]
         cause = Cause(kind="Service", name=culprit, fault="SelectorMatchesNoPods", account=SUMMARY, path=path)
-        diagnosis.causes = [cause] if "proven" in self.script else []
+        if "proven" in self.script:
+            diagnosis.causes, diagnosis.answer, diagnosis.summary = [cause], PROVEN, SUMMARY
         self.on_step("Detected", f"Seen: {self.script}", diagnosis)
         self.note("cut")
         gate = Path(os.environ["GATES"]) / f"{self.namespace}.{self.spec.service}"

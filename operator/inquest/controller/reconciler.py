@@ -10,10 +10,11 @@ import time
 from typing import Literal
 
 from inquest.controller.api import ApiError, Gone
+from inquest.controller.claims import claimable_at
 from inquest.controller.following import Follower, next_look
 from inquest.controller.followups import FollowUps, needs_review
 from inquest.controller.notifications import Notifier, next_delivery
-from inquest.controller.runs import Replica, Run, claimable_at
+from inquest.controller.runs import Replica, Run
 from inquest.controller.stored import Ref, Stored
 
 RETRY = 2.0  # seconds after a failure: soon, yet an API server that is coming back is not flooded

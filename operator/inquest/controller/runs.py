@@ -16,18 +16,17 @@ from typing import NoReturn, Protocol
 
 from pydantic import ValidationError
 
-from inquest.controller import metrics, notifications
+from inquest.controller import claims, endings, metrics, notifications
 from inquest.controller.api import Api, ApiError, Gone
+from inquest.controller.claims import NotOurs
 from inquest.controller.events import Events
 from inquest.controller.pool import Pool, Worker
 from inquest.controller.precedents import with_precedents
 from inquest.controller.stored import Json, Stored
 from inquest.errors import InquestError
-from inquest.evidence.redaction import redact
 from inquest.resource.base import moment
-from inquest.resource.diagnosis import MAX_GAPS, Diagnosis, Phase, Reason
-from inquest.resource.investigation import Claim, Workflow
-from inquest.resource.recovery import MAX_EARLIER, EarlierVerdict, Outcome
+from inquest.resource.diagnosis import Diagnosis, Phase
+from inquest.resource.investigation import Workflow
 from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
 
@@ -35,9 +34,7 @@ MAX_KEPT = 16  # waiting runs that keep their evidence in memory; the oldest rea
 MAX_TAKEOVERS = 5  # a run that outlives more replicas than this is likely what kills them
 MAX_EVENTS = 40  # three cycles of every step fit; a long wait must not bury them
 PROGRESS = 1.0  # seconds between writes of progress, so that a quick run writes only claim, cut and verdict
-PRECEDENTS = (
-    5.0  # seconds to search earlier Investigations. The verdict does not wait longer, or its claim would lapse.
-)
+PRECEDENTS = 5.0  # seconds to search earlier Investigations; much longer, and the claim would lapse
 HANDOVER = 3.0  # seconds to give a claim up at shutdown, after which it simply lapses
 
 log = logging.getLogger(__name__)
@@ -49,10 +46,6 @@ class Agent(Protocol):
 
 Investigate = Callable[[str, Spec, Diagnosis | None, Callable[[str, str, Diagnosis], None]], Agent]
 """Makes the agent, from a namespace, a spec, the diagnosis to resume and the listener for its steps."""
-
-
-class NotOurs(Exception):
-    """The run has been finished or taken by another replica, or this one has let go of it."""
 
 
 @dataclass
@@ -67,29 +60,6 @@ class Replica:
     investigate: Investigate
     keeping: list["Run"] = field(default_factory=list)
     """The waiting runs that keep their agent, oldest first."""
-
-
-def claimable_at(stored: Stored) -> float | None:
-    """When a replica may start or take over a run, or None if no run is wanted."""
-    workflow = stored.workflow
-    if stored.finished:
-        return 0.0 if stored.rerun not in (None, workflow.rerun) or _unexplained(stored) else None
-    return workflow.claim.until.timestamp() if workflow.claim else 0.0
-
-
-def _unexplained(stored: Stored) -> bool:
-    """Whether the symptom has outlasted its cause, and may be investigated once more."""
-    return stored.recovery.outcome is Outcome.PERSISTS and len(stored.status.get("earlier", [])) < MAX_EARLIER
-
-
-def _afresh(stored: Stored, now: float) -> Json:
-    """The start of that run. It keeps the onset, and is proven only on what comes after the first cause went away."""
-    status, until = stored.status, moment(now)
-    verdict = EarlierVerdict(
-        answer=status["answer"], outcome=stored.recovery.message, summary=status["summary"], until=until
-    ).wire()
-    work = {key: value for key, value in status["work"].items() if key in ("onset", "presumedOnset")}
-    return {"earlier": [*status.get("earlier", []), verdict], "work": work | {"cut": verdict["until"]}}
 
 
 class Run:
@@ -107,7 +77,7 @@ class Run:
     async def carry_out(self) -> None:
         try:
             if self._replica.pool.full:
-                self._stored = await self._replica.api.update(self._stored, _pending)
+                self._stored = await self._replica.api.update(self._stored, claims.pending)
             await self._claim_and_work()
         except NotOurs:
             log.debug("Another replica has the run.", extra={"investigation": self._ref})
@@ -137,8 +107,7 @@ class Run:
             if not claimed.is_set():
                 raise
             log.exception("The run failed.", extra={"investigation": self._ref})
-            failure = _failure(error)
-            await self._finish(self._proven(f"The run ended early. {failure.summary}") or failure)
+            await self._finish(endings.after_error(self._progress, error))
 
     async def _work(self, claimed: asyncio.Event) -> Diagnosis:
         pool = self._replica.pool
@@ -151,7 +120,7 @@ class Run:
                         raise InquestError(f"{workflow.takeovers} replicas died in this run; it may need more memory.")
                     assert workflow.deadline
                     if (left := workflow.deadline.timestamp() - time.time()) <= 0:
-                        return self._out_of_time()
+                        return endings.at_deadline(self._progress, self._limits.deadline)
                     deadline.reschedule(self._loop.time() + left)
                     diagnosis = await self._advance(worker)
                 while not (diagnosis.phase and diagnosis.phase.finished):
@@ -163,34 +132,22 @@ class Run:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            return self._out_of_time()
+            return endings.at_deadline(self._progress, self._limits.deadline)
 
     async def _claim(self) -> Workflow:
         before = self._stored
 
         def claim(stored: Stored) -> Json:
             nonlocal before
-            before, now, at = stored, time.time(), claimable_at(stored)
-            if at is None or at > now:
-                raise NotOurs
-            workflow, diagnosis = stored.workflow, stored.diagnosis
-            if stored.finished or workflow.deadline is None:
-                diagnosis = {"phase": Phase.INVESTIGATING} | (_afresh(stored, now) if _unexplained(stored) else {})
-                workflow = Workflow(
-                    deadline=moment(now + self._limits.deadline + 1),
-                    rerun=stored.rerun,
-                    notifications=workflow.notifications,
-                )
-            workflow.takeovers += workflow.claim is not None
-            workflow.claim = self._renewed()
-            return stored.showing(diagnosis, workflow, now)
+            before = stored
+            return claims.take(stored, self._holder, self._limits)
 
         self._stored = await self._replica.api.update(self._stored, claim)
         self._progress = self._stored.diagnosis
         if silent := before.workflow.claim:
             metrics.TAKEOVERS.inc()
             self._say("TakenOver", f"{silent.replica} fell silent, so {self._replica.name} goes on.")
-        elif _unexplained(before):
+        elif claims.unexplained(before):
             self._say("Rerun", "Investigating again, as the symptom has outlasted its cause.")
         elif before.finished:
             self._say("Rerun", "Investigating again, as the annotation asks.")
@@ -248,15 +205,12 @@ class Run:
             self._said.add((reason, message))
             self._replica.events.say(self._ref, reason, message)
 
-    def _renewed(self) -> Claim:
-        return Claim(replica=self._holder, until=moment(time.time() + self._limits.claim + 1))
-
     async def _write(self, verdict: Diagnosis | None = None, *, release: bool = False) -> None:
         def change(stored: Stored) -> Json:
             workflow, now = stored.workflow, time.time()
             if self._over or not workflow.claim or workflow.claim.replica != self._holder:
                 raise NotOurs
-            workflow.claim = None if verdict or release else self._renewed()
+            workflow.claim = None if verdict or release else claims.renewed(self._holder, self._limits)
             diagnosis = verdict.wire() if verdict else dict(self._progress)
             if verdict:
                 workflow.finished_at = moment(now)
@@ -283,41 +237,6 @@ class Run:
         if deadline := self._stored.workflow.deadline:
             metrics.RUN_SECONDS.observe(max(time.time() - deadline.timestamp() + self._limits.deadline, 0))
 
-    def _proven(self, gap: str) -> Diagnosis | None:
-        """The verdict of a run that is cut short, if it has proven a cause by then."""
-        if not self._progress.get("causes"):
-            return None
-        known = Diagnosis.model_validate(self._progress)
-        known.work.resume_at = None
-        return Diagnosis.model_validate(
-            known.wire()
-            | {
-                "phase": Phase.CONFIRMED,
-                "reason": Reason.VERIFIED,
-                "answer": "Confirmed: " + ", ".join(f"{cause.name} ({cause.fault})" for cause in known.causes),
-                "summary": " Also: ".join(cause.account for cause in known.causes),
-                "gaps": [gap, *known.gaps][:MAX_GAPS],
-            }
-        )
-
-    def _out_of_time(self) -> Diagnosis:
-        """End with what is known. Only a run that was waiting for data has done its job."""
-        if proven := self._proven("The run reached operator.deadline before every suspect was tested."):
-            return proven
-        known = Diagnosis.model_validate(self._progress)
-        waiting, known.work.resume_at = known.work.resume_at, None
-        known.phase, known.reason = Phase.INCONCLUSIVE if waiting else Phase.FAILED, Reason.DEADLINE_EXCEEDED
-        known.answer = f"{known.phase}: {known.reason}"
-        why = "fresh data did not come in time" if waiting else "a back end may hang, or the operator was down"
-        known.summary = f"Nothing was proven within operator.deadline ({self._limits.deadline:g} s): {why}."
-        return known
-
-
-def _pending(stored: Stored) -> Json:
-    if "phase" in stored.status:
-        return stored.status
-    return stored.showing({"phase": Phase.PENDING, "answer": "Waiting for a worker."}, Workflow(), time.time())
-
 
 def _headline(diagnosis: Diagnosis) -> str:
     """For Events and the log. More people can read those than the status, so it has names and codes, but no quotes."""
@@ -330,13 +249,3 @@ def _headline(diagnosis: Diagnosis) -> str:
 def _news(diagnosis: Json) -> Json:
     """What is worth a write of its own: all but the time of the next look for fresh data."""
     return diagnosis | {"work": diagnosis.get("work", {}) | {"resumeAt": None}}
-
-
-def _failure(error: Exception) -> Diagnosis:
-    reason, cause = Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}"
-    if isinstance(error, ValidationError) and error.title == Spec.__name__:
-        problem = error.errors()[0]
-        reason, cause = Reason.INVALID_INPUT, f"spec.{problem['loc'][0]}: {problem['msg']}"
-    elif isinstance(error, InquestError):
-        cause = str(error)
-    return Diagnosis(phase=Phase.FAILED, reason=reason, answer=f"Failed: {reason}", summary=redact(cause))
