@@ -63,7 +63,7 @@ def test_its_pod_is_admitted_at_the_restricted_level(cluster, installed):
 
 def test_it_can_neither_read_secrets_nor_change_workloads(cluster, installed):
     user = f"system:serviceaccount:{installed[0]}:inquest"
-    assert may(cluster, user, "list", "pods", "default")
+    wait_for(lambda: may(cluster, user, "list", "pods", "default"), "the right to list pods")
     for namespace in ("default", installed[0]):
         assert not any(may(cluster, user, verb, "secrets", namespace) for verb in ("get", "list", "watch"))
         assert not may(cluster, user, "create", "pods/exec", namespace)
@@ -83,7 +83,8 @@ def test_a_scoped_install_works_in_its_namespaces_and_nowhere_else(cluster, name
     served, linked, other = (cluster.namespace() for _ in range(3))
     install(cluster, namespace, {"namespaces": [served], "settings": {"links": {served: [linked]}}})
     user = f"system:serviceaccount:{namespace}:inquest"
-    assert may(cluster, user, "get", "pods/log", linked)
+    for each in (served, linked):  # The authorizer learns of a binding a moment after it is stored.
+        wait_for(lambda each=each: may(cluster, user, "get", "pods/log", each), "the right to read logs")
     assert not may(cluster, user, "create", "events", linked)
     assert not may(cluster, user, "list", "pods", other)
 

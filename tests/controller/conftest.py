@@ -1,14 +1,14 @@
 import pytest
 
 from lab.servers import Kubernetes
-from tests.controller.support import Space
+from tests.controller.support import Space, serve_investigations
 
 
 @pytest.fixture(scope="session")
 def control_plane():
     """Not the shared cluster: these tests restart it, and their operators serve every namespace."""
     with Kubernetes(controllers=False) as cluster:
-        cluster.install_crds()
+        serve_investigations(cluster)
         yield cluster
 
 

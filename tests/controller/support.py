@@ -16,6 +16,12 @@ def settings(**values):
     return {f"INQUEST_{name.upper()}": v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
 
 
+def serve_investigations(cluster):
+    """The API server publishes a schema some time after it is ready, and again after each restart."""
+    cluster.install_crds()
+    wait_for(lambda: "apis/inquest.dev/v1alpha1" in cluster.get("/openapi/v3")["paths"], "the schema")
+
+
 class Scripted(Operator):
     def __init__(self, cluster, kubeconfig=None, **values):
         env = {"GATES": str(cluster.folder), **settings(**values)}
@@ -52,7 +58,7 @@ class Space:
         def status():
             return now if holds(now := self.status(name)) else None
 
-        return wait_for(status, f"the status of {name}", timeout=90, every=0.1)
+        return wait_for(status, f"the status of {name}", every=0.1)
 
     def reaches(self, name, phase):
         return self.until(name, lambda status: status.get("phase") == phase)
@@ -69,7 +75,7 @@ class Space:
             busy = re.search(r'"state": "(Asked|Waiting|Pending)"|"provisional"', json.dumps(statuses))
             return not busy and all("finishedAt" in status.get("workflow", {}) for status in statuses) and items
 
-        return wait_for(done, f"the alerts of {self.name} to be answered", timeout=180, every=0.2)
+        return wait_for(done, f"the alerts of {self.name} to be answered", every=0.1)
 
     def settle(self):
         """Once a new Investigation has ended, the operator has seen all that came before it."""
@@ -79,6 +85,9 @@ class Space:
 
     def edit(self, name, **metadata):
         self.cluster.request("PATCH", f"{self.path}/{name}", {"metadata": metadata})
+
+    def set_status(self, name, **status):
+        self.cluster.request("PATCH", f"{self.path}/{name}/status", {"status": status})
 
     def release(self, name):
         (self.cluster.folder / f"{self.name}.{name}").touch()
@@ -122,7 +131,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.url, self.code, self.tries, self.taken = f"http://127.0.0.1:{self.server_port}", 200, 0, []
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

@@ -104,6 +104,7 @@ def passing_fault(operator, control_plane):
     node("True")
     yield space
     control_plane.request("DELETE", space.path)
+    control_plane.request("DELETE", f"/api/v1/nodes/{space.name}")
 
 
 def test_a_passing_fault_does_not_hide_a_lasting_one(passing_fault):

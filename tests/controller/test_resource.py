@@ -4,7 +4,6 @@ import httpx
 import pytest
 
 from inquest.resource.crd import definition, manifest
-from lab.servers.process import wait_for
 
 
 def test_the_manifest_is_current():
@@ -26,9 +25,7 @@ def test_every_field_is_described_and_every_list_is_bounded():
 
 
 def test_kubectl_explains_a_field(space, tmp_path):
-    # The API server publishes schemas some time after it is ready, and again after each restart.
-    wait_for(lambda: "apis/inquest.dev/v1alpha1" in space.cluster.get("/openapi/v3")["paths"], "the schema")
-    # Their index is dated to the second, so a copy that kubectl cached just before the CRD can pass for current.
+    # The index of schemas is dated to the second, so a copy that kubectl cached before the CRD can pass for current.
     explained = space.kubectl("explain", "investigations.spec.startedAt", f"--cache-dir={tmp_path}")
     assert "the onset is looked for before it" in " ".join(explained.split())
 

@@ -4,7 +4,7 @@ import pytest
 
 from inquest.controller.runs import MAX_KEPT
 from lab.servers.process import wait_for
-from tests.controller.scripted import SUMMARY
+from tests.controller.scripted import PROVEN, SUMMARY
 from tests.controller.support import Scripted, metric
 
 RERUN = "inquest.dev/rerun"
@@ -91,6 +91,7 @@ def test_a_busy_namespace_does_not_hold_up_a_quiet_one(operator, new_space):
         busy.reaches(f"b{number}", "Verifying" if number < 2 else "Pending")
     quiet.create("q")
     quiet.reaches("q", "Pending")
+    wait_for(lambda: metric(operator, 'inquest_runs{state="queued"}') == 5, "all the others to queue")
     assert metric(operator, 'inquest_runs{state="working"}') == 2
     busy.release("b0")
     assert quiet.ended("q")["phase"] == "Confirmed"
@@ -121,7 +122,7 @@ def test_a_crash_is_explained_and_no_secret_is_repeated(operator, space):
 def test_a_crash_does_not_lose_a_cause_that_was_proven(operator, space):
     space.create("a", "proven, then raise")
     status = space.ended("a")
-    assert (status["phase"], status["answer"]) == ("Confirmed", "Confirmed: inventory (SelectorMatchesNoPods)")
+    assert (status["phase"], status["answer"], status["summary"]) == ("Confirmed", PROVEN, SUMMARY)
     assert status["gaps"][0].startswith("The run ended early. RuntimeError")
 
 
@@ -135,6 +136,6 @@ def test_a_verdict_that_the_schema_refuses_ends_explained(operator, space):
 def test_tests_spent_by_an_outside_agent_stay_spent(operator, space):
     space.create("a", "work")
     space.reaches("a", "Verifying")
-    space.cluster.request("PATCH", f"{space.path}/a/status", {"status": {"work": {"tests": 7}}})
+    space.set_status("a", work={"tests": 7})
     space.release("a")
     assert space.ended("a")["work"]["tests"] == 7

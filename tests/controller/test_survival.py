@@ -2,12 +2,14 @@ import signal
 import socket
 import threading
 from contextlib import ExitStack, suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 
 from lab.servers.process import http, wait_for
-from tests.controller.support import Scripted, alert, metric, post
+from tests.controller.scripted import PROVEN
+from tests.controller.support import Scripted, alert, metric, post, serve_investigations
 
 RULES = [
     {
@@ -20,19 +22,23 @@ RULES = [
 ]
 
 
+def ago(**span):
+    return f"{datetime.now(UTC) - timedelta(**span):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def health(operator):
     return http.get(f"{operator.url}/healthz")
 
 
 def test_replicas_share_the_work_and_a_frozen_one_cannot_overwrite_its_successor(control_plane, space):
-    with (
-        Scripted(control_plane, operator__claim="2s") as first,
-        Scripted(control_plane, operator__claim="30s", operator__workers=2) as second,
-    ):
+    patient = {"operator__claim": "1h", "operator__namespaces": space.name}  # A claim lapses only when the test says.
+    with Scripted(control_plane, **patient) as first, Scripted(control_plane, operator__workers=2, **patient) as second:
         second.signal(signal.SIGSTOP)
         space.create("long", "hang")
-        cut = space.reaches("long", "Verifying")["work"]["cut"]
+        wait_for(lambda: first.calls(space.name, "cut"), "the cut")
+        cut = space.status("long")["work"]["cut"]
         first.signal(signal.SIGSTOP)
+        space.set_status("long", workflow={"claim": {"until": ago(seconds=1)}})
         second.signal(signal.SIGCONT)
         wait_for(lambda: second.calls(space.name, "resume"), "the takeover")
         space.release("long")
@@ -47,7 +53,12 @@ def test_replicas_share_the_work_and_a_frozen_one_cannot_overwrite_its_successor
         assert {space.ended(name)["phase"] for name in names} == {"Confirmed"}
         assert sorted(first.calls(space.name, "start") + second.calls(space.name, "start")) == sorted([*names, "long"])
         assert space.status("long") == verdict
-        assert metric(first, "inquest_investigations_total") + metric(second, "inquest_investigations_total") == 21
+
+        def counted():
+            return sum(metric(replica, "inquest_investigations_total") for replica in (first, second))
+
+        wait_for(lambda: counted() >= 21, "the last verdict to be counted")
+        assert counted() == 21
 
 
 def test_a_restart_resumes_open_runs_and_repeats_no_finished_one(control_plane, space):
@@ -80,21 +91,26 @@ def test_a_restart_resumes_open_runs_and_repeats_no_finished_one(control_plane, 
 def test_a_run_that_keeps_killing_replicas_is_given_up(control_plane, space):
     space.create("a", "die")
     lapsed = {"replica": "gone", "until": "2020-01-01T00:00:00Z"}
-    status = {"phase": "Verifying", "workflow": {"claim": lapsed, "deadline": "2100-01-01T00:00:00Z", "takeovers": 5}}
-    control_plane.request("PATCH", f"{space.path}/a/status", {"status": status})
+    workflow = {"claim": lapsed, "deadline": "2100-01-01T00:00:00Z", "takeovers": 5}
+    space.set_status("a", phase="Verifying", workflow=workflow)
     with Scripted(control_plane):
         assert space.ended("a")["summary"].startswith("6 replicas died in this run")
 
 
-def test_the_deadline_ends_a_run_and_a_stuck_worker_fails_liveness(control_plane, space):
-    with Scripted(control_plane, operator__deadline="3s", operator__resync="0.3s") as operator:
-        assert health(operator).is_success
+def test_the_deadline_ends_a_run_with_what_is_known_and_a_stuck_worker_fails_liveness(control_plane, space):
+    with Scripted(control_plane, operator__deadline="6s", operator__resync="0.3s") as operator:
+        space.settle()
+        wait_for(lambda: health(operator).is_success, "the watch to catch up")
         space.create("stuck", "hang")
         space.create("patient", "wait")
-        stuck, patient = space.ended("stuck"), space.ended("patient")
+        space.create("proven", "proven, and wait for a second suspect")
+        stuck, patient, proven = map(space.ended, ("stuck", "patient", "proven"))
         assert (stuck["phase"], stuck["reason"]) == ("Failed", "DeadlineExceeded")
         assert (patient["phase"], patient["reason"]) == ("Inconclusive", "DeadlineExceeded")
         assert patient["suspects"][0]["name"] == "cart"
+        assert (proven["phase"], proven["answer"]) == ("Confirmed", PROVEN)
+        assert "operator.deadline" in proven["gaps"][0]
+        assert "resumeAt" not in proven["work"]
         wait_for(lambda: "worker has been stuck" in health(operator).text, "liveness to fail")
         space.settle()
         space.release("stuck")
@@ -132,18 +148,32 @@ class Relay(ExitStack):
                     source.shutdown(socket.SHUT_RDWR)
 
 
+def watches(cluster):
+    """How many watches of Investigations the API server has open."""
+    wanted = "apiserver_longrunning_requests{", 'resource="investigations"', 'verb="WATCH"'
+    lines = cluster.api.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if all(part in line for part in wanted))
+
+
 def test_a_silently_dead_watch_misses_nothing_and_fails_liveness(control_plane, space, tmp_path):
     with Relay(control_plane.port) as relay:
         kubeconfig = tmp_path / "kubeconfig"
         kubeconfig.write_text(control_plane.kubeconfig.read_text().replace(f":{control_plane.port}", f":{relay.port}"))
         with Scripted(control_plane, kubeconfig, operator__resync="0.5s") as operator:
-            space.settle()
+            wait_for(lambda: watches(control_plane), "the watch to open")
             space.settle()
             wait_for(lambda: health(operator).is_success, "a sound watch")
             relay.silence()
             space.create("a")
             assert space.ended("a")["phase"] == "Confirmed"
-            wait_for(lambda: "watch has been missing" in health(operator).text, "liveness to fail", timeout=60)
+            edits = count()
+
+            def fails():
+                # A request that is reset excuses the watch until it misses another change.
+                space.edit("a", labels={"edit": str(next(edits))})
+                return "watch has been missing" in health(operator).text
+
+            wait_for(fails, "liveness to fail")
             assert operator.calls(space.name, "start").count("a") == 1
 
 
@@ -159,6 +189,7 @@ def test_an_api_server_outage_loses_neither_alerts_nor_verdicts(control_plane, s
             assert health(operator).is_success
         finally:
             control_plane.start()
+            serve_investigations(control_plane)
         assert space.ended("a")["phase"] == "Confirmed"
         wait_for(lambda: post(operator, firing).is_success, "the retry to be taken")
         assert space.ended(space.all()[1]["metadata"]["name"])["phase"] == "Confirmed"
@@ -173,7 +204,7 @@ def test_listed_namespaces_need_only_a_role_and_only_alerts_expire(control_plane
         rbac | {"kind": "Role", "rules": RULES}, rbac | {"kind": "RoleBinding", **binding}, namespace=served.name
     )
     account = control_plane.kubeconfig_for("op", served.name)
-    with Scripted(control_plane, account, operator__namespaces=served.name, operator__retention="3s") as operator:
+    with Scripted(control_plane, account, operator__namespaces=served.name, operator__retention="1h") as operator:
         other.create("a")
         served.create("mine")
         served.ended("mine")
@@ -184,16 +215,15 @@ def test_listed_namespaces_need_only_a_role_and_only_alerts_expire(control_plane
 
         firing = alert(namespace=served.name, service="cart")
         post(operator, firing).raise_for_status()
-        name = served.all()[0]["metadata"]["name"]
-        first = served.ended(name)
+        name = served.reviewed()[0]["metadata"]["name"]
+        served.set_status(name, workflow={"finishedAt": ago(hours=2)}, triggers={"lastFiring": ago(minutes=50)})
+        post(operator, firing).raise_for_status()
+        served.settle()
+        assert served.status(name)["triggers"]["lastFiring"] > ago(minutes=10)  # The resend has kept it alive.
+        assert operator.calls(served.name, "start") == ["mine", "cart", "marker"]
 
-        def kept_alive_by_resends():
-            post(operator, firing).raise_for_status()
-            seconds = (datetime.fromisoformat(s["triggers"]["lastFiring"]) for s in (served.status(name), first))
-            return (next(seconds) - next(seconds)).total_seconds() > 4
-
-        wait_for(kept_alive_by_resends, "the retention to pass")
-        assert operator.calls(served.name, "start") == ["mine", "cart"]
+        served.set_status("mine", workflow={"finishedAt": ago(hours=2)})
+        served.set_status(name, triggers={"lastFiring": ago(minutes=59, seconds=58)})
         wait_for(lambda: [each["metadata"]["name"] for each in served.all()] == ["mine"], "the expiry")
         assert other.status("a") == {}
         assert "orbidden" not in operator.output()
@@ -205,12 +235,3 @@ def test_a_port_that_is_taken_is_named(control_plane):
         pytest.raises(RuntimeError, match=r"webhook\.port \d+ cannot"),
     ):
         Scripted(control_plane, webhook__port=taken.getsockname()[1]).__enter__()
-
-
-def test_a_cause_that_is_proven_at_the_deadline_is_stored(control_plane, space):
-    with Scripted(control_plane, operator__deadline=3, operator__namespaces=[space.name]):
-        space.create("a", "proven, and wait for a second suspect")
-        status = space.ended("a")
-    assert (status["phase"], status["answer"]) == ("Confirmed", "Confirmed: inventory (SelectorMatchesNoPods)")
-    assert "operator.deadline" in status["gaps"][0]
-    assert "resumeAt" not in status["work"]
