@@ -42,6 +42,8 @@ class Jaeger(Server):
             f"--collector.grpc-server.host-port={self._collector}",
             # A full queue drops spans without a word, and loading the past sends many at once.
             "--collector.queue-size=500000",
+            # Spans are then stored in order, so once the last can be found, all can.
+            "--collector.num-workers=1",
             "--log-level=warn",
             *(f"--{flag}=127.0.0.1:0" for flag in unused),
             *(on_disk if self._durable else []),

@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from lab.servers.certificates import self_signed
-from lab.servers.process import Server, free_port, wait_for
+from lab.servers.process import UNLIMITED, Server, free_port, wait_for
 from lab.servers.tools import ROOT, tool
 
 Object = dict[str, Any]
@@ -83,6 +83,7 @@ class Kubernetes(Server):
             verify=ssl.create_default_context(cafile=self.certificate),
             trust_env=False,
             timeout=60,
+            limits=UNLIMITED,
         )
         self.etcd = Etcd()
         self.controllers = Controllers(self.kubeconfig) if controllers else None

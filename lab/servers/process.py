@@ -1,6 +1,7 @@
 """Child processes that cannot outlive their parent, and the life cycle that all servers share."""
 
 import contextlib
+import fcntl
 import os
 import random
 import shutil
@@ -8,10 +9,12 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import IO, Self, TypeVar
 
 import httpx
 
@@ -21,19 +24,30 @@ T = TypeVar("T")
 PATIENCE = 180.0
 # Below the range that the kernel gives to outgoing connections, which could take a stopped server's port.
 PORTS = range(10_000, 32_000)
+# A limited pool closes its spare connections, at times one that another thread has just been given.
+UNLIMITED = httpx.Limits(max_connections=None, max_keepalive_connections=None)
 
 # Proxy settings in the environment are not meant for loopback.
-http = httpx.Client(trust_env=False, timeout=60)
+http = httpx.Client(trust_env=False, timeout=60, limits=UNLIMITED)
 _given: set[int] = set()
+_giving = threading.Lock()
+
+
+@cache
+def _reservations() -> IO[str]:
+    """A lock on a byte of this file reserves the port of that number, until the process ends."""
+    return Path(tempfile.gettempdir(), f"inquest-ports-{os.getuid()}").open("a")
 
 
 def free_port() -> int:
-    """A loopback port that is free now and that this process has not handed out before."""
+    """A loopback port that is free, and that no running process, such as another test worker, has been given."""
     while True:
         port = random.SystemRandom().choice(PORTS)
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
+        with _giving, socket.socket() as probe, contextlib.suppress(OSError):
             if port not in _given:
+                # Reserved first: a probe of another's port could hold it just as its server starts.
+                fcntl.lockf(_reservations(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+                probe.bind(("127.0.0.1", port))
                 _given.add(port)
                 return port
 
@@ -129,7 +143,7 @@ class Server:
         if self.process is None:
             self.process = Process(self.command(), self.log, self.environment())
         if wait:
-            wait_for(self._is_up, f"{self.name} to start")
+            wait_for(self._is_up, f"{self.name} to start", every=0.1)
 
     def stop(self, grace: float = 0) -> int | None:
         """Kills it, or with `grace` asks first, and returns its exit code. Its ports and data stay."""

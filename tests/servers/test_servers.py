@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.servers import ROOT, Prometheus, wait_for
-from lab.servers.process import http
+from lab.servers.process import free_port, http
 
 PARENT = """
 import signal
@@ -32,6 +32,17 @@ def test_a_process_ends_even_when_its_parent_is_killed():
         parent.kill()
     assert was_alive
     wait_for(lambda: not alive(child), "the orphan to end", timeout=30)
+
+
+def test_a_port_is_given_to_one_process_only():
+    taken = free_port()
+    program = f"""
+from lab.servers import process
+process.PORTS = [{taken}] * 99 + list(process.PORTS)[::1000]
+print(*(process.free_port() for _ in range(5)))
+"""
+    given = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, check=True).stdout.split()
+    assert len({taken, *map(int, given)}) == 6
 
 
 def test_past_samples_are_taken_after_newer_ones_and_survive_a_restart():
