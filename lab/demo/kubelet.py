@@ -7,20 +7,17 @@ from collections.abc import Mapping
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 from lab.demo.container import stamp
+from lab.demo.running import Pod
 from lab.servers import free_port
-
-if TYPE_CHECKING:
-    from lab.demo.node import Pod
 
 
 class KubeletApi(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, pods: Mapping[tuple[str, str], "Pod"], certificate: Path, key: Path) -> None:
+    def __init__(self, pods: Mapping[tuple[str, str], Pod], certificate: Path, key: Path) -> None:
         super().__init__(("127.0.0.1", free_port()), Handler)
         self.pods = pods
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

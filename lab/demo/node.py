@@ -7,7 +7,6 @@ processes. Each EndpointSlice becomes a route. Pods' addresses exist only in the
 import contextlib
 import ipaddress
 import json
-import secrets
 import shutil
 import tempfile
 import threading
@@ -21,6 +20,7 @@ import httpx
 from lab.demo.container import Container, Line, stamp
 from lab.demo.kubelet import KubeletApi
 from lab.demo.network import Network
+from lab.demo.running import Pod
 from lab.servers import Kubernetes, Loki
 from lab.servers.kubernetes import Object
 from lab.shop.service import DRAIN
@@ -33,72 +33,13 @@ SHIP_EVERY = 1
 """Seconds between batches of log lines, as Promtail and Alloy have it."""
 
 
-class Pod:
-    def __init__(self, node: "Node", body: Object, address: str) -> None:
-        self._node, self.body, self.address = node, body, address
-        self.namespace, self.name = body["metadata"]["namespace"], body["metadata"]["name"]
-        self.app = body["metadata"].get("labels", {}).get("app", self.name)
-        self.path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
-        self.state_file = node.folder / f"{self.namespace}.{self.name}.state"
-        env = {"POD_NAME": self.name, "POD_NAMESPACE": self.namespace}
-        env |= {"NETWORK": str(node.network.folder), "STATE_FILE": str(self.state_file)}
-        self.containers = {
-            spec["name"]: Container(spec, env, self._report, self._ship) for spec in body["spec"]["containers"]
-        }
-        self._started = self._ready_since = stamp()
-        self._ready = False
-        self._lock = threading.Lock()
-
-    def stop(self) -> None:
-        for container in self.containers.values():
-            container.stop()
-
-    def _report(self, changed: Container) -> None:
-        with self._lock:
-            statuses = [container.status for container in self.containers.values()]
-            if (ready := all(status["ready"] for status in statuses)) != self._ready:
-                self._ready, self._ready_since = ready, stamp()
-            conditions = dict.fromkeys(("PodScheduled", "Initialized"), (True, self._started))
-            conditions |= dict.fromkeys(("ContainersReady", "Ready"), (ready, self._ready_since))
-            status = {
-                "phase": "Running",
-                "podIP": self.address,
-                "podIPs": [{"ip": self.address}],
-                "startTime": self._started,
-                "containerStatuses": statuses,
-                "conditions": [
-                    {"type": kind, "status": str(holds), "lastTransitionTime": since}
-                    for kind, (holds, since) in conditions.items()
-                ],
-            }
-            self._node.cluster.request("PATCH", f"{self.path}/status", {"status": status}, fieldManager="kubelet")
-        if "waiting" in changed.status["state"]:
-            self.warn("BackOff", f"Back-off restarting failed container {changed.name} in pod {self.name}")
-
-    def warn(self, reason: str, message: str) -> None:
-        """Records a Warning Event about the pod."""
-        metadata, now = self.body["metadata"], stamp()
-        event = {
-            "metadata": {"name": f"{self.name}.{secrets.token_hex(8)}"},
-            "involvedObject": {"kind": "Pod", "namespace": self.namespace, "name": self.name, "uid": metadata["uid"]},
-            "source": {"component": "kubelet", "host": NAME},
-            **{"type": "Warning", "reason": reason, "message": message},
-            **{"count": 1, "firstTimestamp": now, "lastTimestamp": now},
-        }
-        self._node.cluster.request("POST", f"/api/v1/namespaces/{self.namespace}/events", event)
-
-    def _ship(self, container: Container, line: Line) -> None:
-        if self._node.loki:
-            self._node.unshipped.append(((self.namespace, self.name, container.name, self.app), line))
-
-
 class Node:
     def __init__(self, cluster: Kubernetes, loki: Loki | None = None) -> None:
         self.cluster, self.loki = cluster, loki
         self.folder = Path(tempfile.mkdtemp(prefix="inquest-node-"))
         self.network = Network(self.folder)
         self.pods: dict[tuple[str, str], Pod] = {}
-        self.unshipped: deque[tuple[tuple[str, ...], Line]] = deque()
+        self._unshipped: deque[tuple[tuple[str, ...], Line]] = deque()
         self.api = KubeletApi(self.pods, cluster.certificate, cluster.key)
         self._addresses = POD_ADDRESSES.hosts()
         self._slices: dict[str, dict[str, Object]] = defaultdict(dict)
@@ -148,10 +89,14 @@ class Node:
         lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NAME}, "spec": spec}
         self.cluster.apply(lease, namespace=self.cluster.namespace("kube-node-lease"))
 
+    def _collect(self, pod: Pod, container: Container, line: Line) -> None:
+        if self.loki:
+            self._unshipped.append(((pod.namespace, pod.name, container.name, pod.app), line))
+
     def _ship(self) -> None:
         streams = defaultdict(list)
-        while self.unshipped:
-            labels, line = self.unshipped.popleft()
+        while self._unshipped:
+            labels, line = self._unshipped.popleft()
             streams[labels].append(line)
         if self.loki and streams:
             names = "namespace", "pod", "container", "app"
@@ -195,7 +140,7 @@ class Node:
         elif "nodeName" not in body["spec"]:
             self.cluster.api.post(f"{path}/binding", json={"metadata": {"name": key[1]}, "target": {"name": NAME}})
         elif body["spec"]["nodeName"] == NAME and key not in self.pods:
-            self.pods[key] = pod = Pod(self, body, str(next(self._addresses)))
+            self.pods[key] = pod = Pod(self.cluster, self.network, body, str(next(self._addresses)), self._collect)
             for container in pod.containers.values():
                 container.start()
 

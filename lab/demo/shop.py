@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 
-from lab.demo.node import Pod
+from lab.demo.running import Pod
 from lab.demo.site import COLLECTOR, Site
 from lab.demo.topology import PAGES, SHOPPERS, TOPOLOGY, behind
 from lab.servers import wait_for

@@ -1,6 +1,7 @@
 """Everything but the shop: the control plane, the played node, the stores of telemetry, and the operator."""
 
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -56,6 +57,7 @@ class Site:
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         self._settings = settings
+        self._configuring = threading.Lock()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -88,8 +90,9 @@ class Site:
         """Starts a collector that pods reach under this name."""
         collector = self.stack.enter_context(Collector(self.jaeger))
         self.node.network.publish(host, {COLLECTOR_PORT: [collector.port]})
-        self._collectors.append(collector)
-        self._configure()
+        with self._configuring:
+            self._collectors.append(collector)
+            self._configure()
         return collector
 
     def add_gateway(self, host: str) -> Gateway:
@@ -100,8 +103,9 @@ class Site:
 
     def alert(self, alertmanager: Server, *rules: Mapping[str, Any]) -> None:
         """Has Prometheus evaluate these alerting rules."""
-        self._alerting = [alertmanager.address], rules
-        self._configure()
+        with self._configuring:
+            self._alerting = [alertmanager.address], rules
+            self._configure()
 
     def _configure(self) -> None:
         alertmanagers, rules = self._alerting
