@@ -143,8 +143,10 @@ def test_recovered_has_the_time_the_duration_the_harm_and_the_fix(played):
     assert re.fullmatch(r"Service cart was edited at .*, by kubectl-patch", recovery["change"])
     assert recovery["change"] != status["causes"][0].get("trigger")
     late = status["work"]["watch"]["lag"] + SCRAPE
-    assert 0 <= datetime.fromisoformat(recovery["endedAt"]).timestamp() - ended <= late
-    assert recovery["durationSeconds"] == pytest.approx(ended - onset, abs=late)
+    first, last = (datetime.fromisoformat(each).timestamp() for each in (status["work"]["onset"], recovery["endedAt"]))
+    assert 0 <= last - ended <= late
+    assert first == pytest.approx(onset, abs=SCRAPE)
+    assert recovery["durationSeconds"] == last - first
     # It counts the requests that failed while the operator was down, too.
     failed = re.fullmatch(r"about ([\d,]+) failed requests at cart", recovery["totalHarm"])[1]
     assert int(failed.replace(",", "")) == pytest.approx(RATE * FAILING * (ended - onset), rel=0.1)
