@@ -1,6 +1,7 @@
 """From a proof to the little that must be measured to see its fix work."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from inquest import thresholds as th
 from inquest.agent.state import State
@@ -40,14 +41,14 @@ def watch(state: State, diagnosis: Diagnosis) -> Watch | None:
     felt = [(proof.site.view, proof.site.harm) for proof in proofs if proof.site]
     felt += [(view, harm) for view in (*verifier.looks[:1], state["view"]) for harm in harms(view)]
     for view, harm in felt:
-        if _take_symptom(result, view, harm, run.source):
+        if _take_symptom(result, (view, state["view"]), harm, run.source):
             break
     if not result.symptom and len(findings) < len(proofs):
         return None
     result.causes = [
         WatchedCause(name=proof.name, finding=findings[proof.name].fault)
         if proof.name in findings
-        else WatchedCause(name=proof.name, measure=_of_place(proof, result.symptom, run.source))
+        else WatchedCause(name=proof.name, measure=_of_place(proof, state["view"], result.symptom, run.source))
         for proof in proofs
     ]
     names = sorted({name for each in findings.values() for name in (each.name, *each.victims)})[:_MAX_NAMES]
@@ -58,12 +59,10 @@ def watch(state: State, diagnosis: Diagnosis) -> Watch | None:
     return result
 
 
-def _take_symptom(result: Watch, view: Comparison, harm: Harm, source: Source) -> bool:
+def _take_symptom(result: Watch, views: tuple[Comparison, Comparison], harm: Harm, source: Source) -> bool:
     """A metric counts every request and costs least, so it is preferred to the spans that proved the harm."""
     key = harm.key
-    same = list(view.measured(harm.measure, key.subject, key.route, key.peer)) if harm.measure else []
-    shifts = [harm.shift, *(shift for shift in same if shift.holds)]
-    for shift in shifts:
+    for view, shift in [(views[0], harm.shift), *_showing(views, harm, key.subject, key.route, key.peer)]:
         if measure := _of_metric(view, shift, source):
             result.symptom, result.lag = measure, view.present.lookback(shift.key.detail)
             result.step = max(round(view.past.metrics.steps.get(shift.key) or result.step), 1)
@@ -71,7 +70,7 @@ def _take_symptom(result: Watch, view: Comparison, harm: Harm, source: Source) -
             result.requests = _promql(view, rate, source) if harm.measure and rate in view.past.series else ""
             break
     else:
-        whole = key.signal in (Signal.FAILURES, Signal.DURATION) and not (key.route or key.peer)
+        view, whole = views[0], key.signal in (Signal.FAILURES, Signal.DURATION) and not (key.route or key.peer)
         if not (whole and key.subject in view.present.traced):
             return False
         usual, threshold = harm.shift.usual, harm.shift.threshold
@@ -81,20 +80,31 @@ def _take_symptom(result: Watch, view: Comparison, harm: Harm, source: Source) -
     return True
 
 
-def _of_place(proof: Proof, symptom: Measure | None, source: Source) -> Measure | None:
+def _of_place(proof: Proof, before_cut: Comparison, symptom: Measure | None, source: Source) -> Measure | None:
     """The harm at the place or on the calls to it, or else the metric that names the mechanism."""
     if not (site := proof.site):
         return None
-    shifts: list[Shift] = []
-    origin = site.share.main
-    if kind := site.harm.measure:
-        shifts += site.view.measured(kind, site.name)
-        shifts += site.view.measured(kind, origin.service, peer=origin.peer) if origin.peer else ()
-    for shift in (*shifts, *(proof.explanation.shifts if proof.explanation else ())):
+    views, origin = (site.view, before_cut), site.share.main
+    shifts = list(_showing(views, site.harm, site.name))
+    shifts += _showing(views, site.harm, origin.service, peer=origin.peer) if origin.peer else ()
+    shifts += [(site.view, shift) for shift in (proof.explanation.shifts if proof.explanation else ()) if shift.holds]
+    for view, shift in shifts:
         same = symptom and (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
-        if shift.holds and (shift.key.peer or not same) and (measure := _of_metric(site.view, shift, source)):
+        if (shift.key.peer or not same) and (measure := _of_metric(view, shift, source)):
             return measure
     return None
+
+
+def _showing(
+    views: Iterable[Comparison], harm: Harm, service: str, route: str = "", peer: str = ""
+) -> Iterator[tuple[Comparison, Shift]]:
+    """The series of these requests that are beyond their thresholds.
+
+    They need not prove anything. Spans often prove the harm before a rate has one sample of held-back data alone.
+    """
+    for view in views:
+        shifts = view.measured(harm.measure, service, route, peer) if harm.measure else ()
+        yield from ((view, shift) for shift in shifts if shift.size >= 1)
 
 
 def _of_metric(view: Comparison, shift: Shift, source: Source) -> Measure | None:
