@@ -773,6 +773,10 @@ spec:
                   work:
                     description: Bookkeeping.
                     properties:
+                      calmMargin:
+                        description: By how much the samples since `calmSince` stayed within the threshold, added up. A usual
+                          sample adds 1.
+                        type: number
                       calmSince:
                         format: date-time
                         type: string

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from bench.estate import CHAIN, SCRAPE, Estate, trace_of
@@ -15,6 +16,7 @@ from inquest.resource.spec import Spec
 from inquest.settings import Settings
 from inquest.sources.checkups import Checkups
 from inquest.sources.live import Backends
+from inquest.sources.promapi import Grid
 from lab.servers.process import http, wait_for
 from tests.sources.support import calls
 
@@ -62,6 +64,22 @@ def test_silence_is_no_recovery_and_normal_samples_are(incident):
     ended = look(silent)
     assert (ended.outcome, ended.change) == (Outcome.RECOVERED, "")
     assert 0 <= ended.ended_at.timestamp() - site.now <= 90
+
+
+def test_a_stray_sample_does_not_restart_the_calm_but_a_relapse_does(incident, monkeypatch):
+    site, _, verdict, look = incident
+    symptom = verdict.work.watch.symptom
+
+    def after(*sizes):
+        values = np.array([[symptom.usual + size * (symptom.threshold - symptom.usual) for size in sizes]])
+        grid = Grid(int(site.now), SCRAPE, len(sizes))
+        monkeypatch.setattr(Checkups, "metrics", lambda _, queries, *__: (grid, [values] * len(queries)))
+        return look()
+
+    assert after(20, 0, 0, 0, 1.5, 0, 0, 0, 0, 0).ended_at.timestamp() == int(site.now) + SCRAPE
+    assert after(20, 0, 0, 0, 20, 0, 0, 0, 0, 0).work.calm_since.timestamp() == int(site.now) + 5 * SCRAPE
+    assert after(20, 0, 0, 0, 0, 0, 0, 0, 2, 2).outcome is Outcome.FOLLOWING
+    assert after(*[0.5, 2] * 8).outcome is Outcome.FOLLOWING
 
 
 def test_a_symptom_that_outlasts_the_harm_at_its_place_persists(incident):

@@ -49,7 +49,7 @@ class Look:
         self._cluster: Cluster | None = None
         self._findings: list[Finding] = []
         self._places_calm: bool | None = None
-        self._draining = False
+        self._ended = self._draining = False
         self._gap = ""
 
     def take(self, *, last: bool) -> Recovery:
@@ -60,7 +60,7 @@ class Look:
                 self._measure(watch.symptom)
             except SourceError as error:
                 self._gap = str(error)
-        calm = _lasted(work.calm_since, work.measured_until) >= self._limits.calm
+        calm = self._ended
         if calm or last or self._needs_reading():
             self._read_state()
         gone = self._causes_gone()
@@ -103,9 +103,10 @@ class Look:
         if queries:
             grid, answers = self._checkups.metrics(queries, window, watch.step)
             read = dict(zip(queries, answers, strict=True))
-            latest = [_excess(each, _merged(read[each.query], each.metric))[-1:] for each in places]
-            if all(len(each) and np.isfinite(each[0]) for each in latest):
-                self._places_calm = all(each[0] < 1 for each in latest)
+            sizes = [_excess(each, _merged(read[each.query], each.metric)) for each in places]
+            if all(len(each) and np.isfinite(each[-1]) for each in sizes):
+                # Once a cause is gone, one stray sample does not bring it back.
+                self._places_calm = all((np.nanmean(each) if work.gone_since else each[-1]) < 1 for each in sizes)
         if symptom.query:
             times, seconds = grid.first + grid.step * np.arange(grid.size, dtype=float), float(grid.step)
             values = _merged(read[symptom.query], symptom.metric)
@@ -121,19 +122,24 @@ class Look:
         self._count(symptom, times[known], values[known], np.nan_to_num(rates[known], nan=watch.rate) * seconds)
 
     def _count(self, symptom: Measure, times: Floats, values: Floats, requests: Floats) -> None:
-        """Adds up the harm, as far as a calm stretch that is long enough. One that the verdict outlasted is a pause."""
+        """Adds up the harm, as far as a calm stretch that is long enough. One that the verdict outlasted is a pause.
+
+        A stretch is calm while its mean is within the threshold, as ordinary errors take single samples beyond it.
+        """
         over = all(cause.recovered for cause in self._verdict.causes)
         work, excess = self._work, _excess(symptom, values)
         self._draining = self._watch.harm == HarmKind.BACKLOG and len(values) > 1 and values[-1] < values[0]
         for at, size, added in zip(times, excess, (values - symptom.usual) * requests, strict=True):
             work.measured_until = moment(at)
-            if size >= 1:
-                work.calm_since, work.harm = None, work.harm + float(added)
+            margin = work.calm_margin + 1 - max(float(size), 0.0)
+            if margin <= 0:
+                work.calm_since, work.calm_margin, work.harm = None, 0.0, work.harm + float(added)
             elif at > self._cut:
+                work.calm_margin = margin
                 work.calm_since = work.calm_since or moment(at)
-                long_enough = _lasted(work.calm_since, work.measured_until) >= self._limits.calm
-                if long_enough and (over or work.measured_until > self._watch.seen):
-                    return
+            self._ended = size < 1 and _lasted(work.calm_since, work.measured_until) >= self._limits.calm
+            if self._ended and (over or work.measured_until > self._watch.seen):
+                return
 
     def _needs_reading(self) -> bool:
         work, watch = self._work, self._watch

@@ -81,6 +81,8 @@ class Outcome(StrEnum):
 class Progress(Model):
     """Where the following stands, so that any replica can go on with it."""
 
+    calm_margin: float = 0.0
+    """By how much the samples since `calmSince` stayed within the threshold, added up. A usual sample adds 1."""
     calm_since: Time | None = None
     """Since when the symptom has been absent. Absent while it lasts."""
     findings_gone: bool = False
