@@ -74,6 +74,22 @@ def test_a_second_fault_gets_its_own_diagnosis(fire, receiver, space):
     assert told(receiver) == [("/all", "email"), ("/all", "inventory")]
 
 
+@pytest.mark.parametrize(("ended", "resolved", "again"), [(30, False, True), (30, True, False), (600, False, False)])
+def test_an_alert_that_long_outlasts_the_recovery_is_investigated_again(fire, receiver, space, ended, resolved, again):
+    fire("frontend", at=20)
+    (first,) = space.reviewed()
+    if resolved:
+        fire("frontend", at=20, ended=31)
+    recovery = {"outcome": "Recovered", "endedAt": alert(at=ended)["startsAt"]}
+    space.cluster.request(
+        "PATCH", f"{space.path}/{first['metadata']['name']}/status", {"status": {"recovery": recovery}}
+    )
+    wait_for(lambda: len(space.all()) > 1, "the follow-up") if again else space.settle()
+    later = [each["spec"]["startedAt"] >= first["status"]["workflow"]["finishedAt"] for each in space.reviewed()]
+    assert later == [False] + [True] * again
+    assert len(told(receiver)) == 1 + again
+
+
 def test_siblings_of_one_cause_leave_one_investigation_and_one_message(fire, receiver, space):
     fire("frontend")
     with ThreadPoolExecutor(4) as threads:

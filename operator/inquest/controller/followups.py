@@ -20,12 +20,25 @@ from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
 
 NOTHING_WRONG = ("NoAnomaly", "NoImpact", "NotReproduced")
+LINGER = 2  # times `join`: how long an alert may outlast its symptom, since its rule averages over minutes
 
 
-def needs_review(stored: Stored) -> bool:
+def next_review(stored: Stored, join: float) -> float | None:
     if not stored.finished or not (triggers := stored.triggers):
-        return False
-    return triggers.provisional or any(rule.state in ("Asked", "Waiting") for rule in triggers.alerts)
+        return None
+    if triggers.provisional or any(rule.state in ("Asked", "Waiting") for rule in triggers.alerts):
+        return 0.0
+    return _overdue_at(stored, join) if any(map(_explained_and_firing, triggers.alerts)) else None
+
+
+def _overdue_at(stored: Stored, join: float) -> float | None:
+    """When a symptom that has ended no longer explains an alert."""
+    ended = stored.recovery.ended_at
+    return ended.timestamp() + LINGER * join if ended else None
+
+
+def _explained_and_firing(rule: AlertRule) -> bool:
+    return rule.state == "Explained" and bool(rule.firing)
 
 
 class FollowUps:
@@ -45,6 +58,9 @@ class FollowUps:
             return stored.status
         triggers = _triggers(stored)
         triggers.provisional = False
+        if (overdue := _overdue_at(stored, self._settings.webhook.join)) and overdue <= time.time():
+            for rule in filter(_explained_and_firing, triggers.alerts):
+                rule.state, rule.started = "Waiting", moment(time.time())  # The follow-up is about the present.
         return self._announcing(stored, triggers, self._settle(stored, triggers))
 
     def _settle(self, stored: Stored, triggers: Triggers) -> list[AlertRule]:

@@ -12,10 +12,11 @@ from typing import Literal
 from inquest.controller.api import ApiError, Gone
 from inquest.controller.claims import claimable_at
 from inquest.controller.following import Follower, next_look
-from inquest.controller.followups import FollowUps, needs_review
+from inquest.controller.followups import FollowUps, next_review
 from inquest.controller.notifications import Notifier, next_delivery
 from inquest.controller.runs import Replica, Run
 from inquest.controller.stored import Ref, Stored
+from inquest.settings.controller import ControllerSettings
 
 RETRY = 2.0  # seconds after a failure: soon, yet an API server that is coming back is not flooded
 SURPRISE = 60.0  # seconds after an error that is not the API server's, and so is unlikely to pass
@@ -25,12 +26,12 @@ Duty = Literal["run", "review", "notify", "watch", "expire"]
 log = logging.getLogger(__name__)
 
 
-def next_duty(stored: Stored, retention: float) -> tuple[float, Duty] | None:
+def next_duty(stored: Stored, settings: ControllerSettings) -> tuple[float, Duty] | None:
     if "deletionTimestamp" in stored.metadata:
         return None
     duties: list[tuple[float, Duty]] = []
-    if needs_review(stored):
-        duties.append((0.0, "review"))
+    if (at := next_review(stored, settings.webhook.join)) is not None:
+        duties.append((at, "review"))
     # A follow-up is announced only once its review has found it to be news.
     if (delivery := next_delivery(stored)) and not ((ledger := stored.triggers) and ledger.provisional):
         duties.append((delivery[0], "notify"))
@@ -39,14 +40,14 @@ def next_duty(stored: Stored, retention: float) -> tuple[float, Duty] | None:
     if (at := next_look(stored)) is not None:
         duties.append((at, "watch"))
     if not duties and (triggers := stored.triggers) and (finished := stored.workflow.finished_at):
-        duties.append((max(triggers.last_firing, finished).timestamp() + retention, "expire"))
+        duties.append((max(triggers.last_firing, finished).timestamp() + settings.operator.retention, "expire"))
     return min(duties, default=None)
 
 
 class Reconciler:
     def __init__(self, replica: Replica, follower: Follower) -> None:
         self._follower = follower
-        self._replica, self._retention = replica, replica.settings.operator.retention
+        self._replica = replica
         self._notifier = Notifier(replica.settings.notify, replica.api, replica.events)
         self._follow_ups = FollowUps(replica.settings, replica.api, replica.events)
         self._timers: dict[Ref, asyncio.TimerHandle] = {}
@@ -59,7 +60,7 @@ class Reconciler:
         if "deletionTimestamp" in stored.metadata:
             self.deleted(stored.ref)
         else:
-            duty = next_duty(stored, self._retention)
+            duty = next_duty(stored, self._replica.settings)
             self._plan(stored.ref, duty[0] - time.time() if duty else None)
 
     def deleted(self, ref: Ref) -> None:
@@ -99,7 +100,7 @@ class Reconciler:
     async def _attend(self, ref: Ref) -> None:
         try:
             stored = await self._replica.api.get(ref)
-            duty = next_duty(stored, self._retention)
+            duty = next_duty(stored, self._replica.settings)
             if duty is None or duty[0] > time.time():
                 self.changed(stored)
                 return
