@@ -105,7 +105,8 @@ def main() -> None:
         **{f"requests an incident a minute: {name}": f"{rate:.2f}" for name, rate in each.items()},
     }
     cheap = 0 < each["Prometheus"] <= 1 and each["Kubernetes"] <= 1
-    report(figures, len(followed) == options.incidents and max(readings) < MOST_MIB and cheap)
+    measured = sum(status["recovery"].get("message") == "The symptom goes on." for status in followed)
+    report(figures, measured == options.incidents and max(readings) < MOST_MIB and cheap)
 
 
 if __name__ == "__main__":
