@@ -188,7 +188,7 @@ class Look:
         parts = [
             f"The symptom ended by {_clock(ended)}" + (f", after {_span(seconds)}" if seconds else ""),
             total and f"In all: {total}",
-            f"Just before: {change}" if change else "No change in Kubernetes is known to have come just before",
+            f"Just before: {change}" if change else "No Kubernetes change was seen just before it",
             "Kubernetes' state still shows the cause" * remains,
         ]
         return Recovery(
@@ -217,7 +217,7 @@ class Look:
         since = self._watch.seen.timestamp() + 1 if self._watch.objects else self._cut
         changes = [
             change
-            for change in (self._cluster.changes() if self._cluster else ())
+            for change in (self._cluster.fixes() if self._cluster else ())
             if max(since, end - th.LOOKBACK) <= change.time <= end
             if not any(trigger.told(change) in cause.trigger for cause in causes)
         ]

@@ -14,6 +14,7 @@ from inquest.kube.complaints import read_complaints
 from inquest.kube.findings import Change, Complaint, Finding
 from inquest.kube.question import Question
 from inquest.kube.ranking import rank
+from inquest.kube.repairs import read_repairs
 from inquest.kube.revisions import revision_of
 from inquest.kube.snapshot import Snapshot, Workload
 from inquest.kube.subjects import resolve_subject, unknown_subject, with_subject
@@ -78,6 +79,10 @@ class Cluster:
         for there, snapshot in self._snapshot.linked.items():
             found += [replace(c, services=_qualified(c.services, there)) for c in read_changes(snapshot)]
         return sorted(found, key=lambda change: change.time)
+
+    def fixes(self) -> list[Change]:
+        """All that can have ended an incident, oldest first."""
+        return sorted([*self.changes(), *read_repairs(self._snapshot)], key=lambda change: change.time)
 
     def complaints(self, telemetry: Evidence) -> list[Complaint]:
         """Works without a snapshot too, by the names in the telemetry."""
