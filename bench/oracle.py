@@ -6,6 +6,7 @@ recording does, and on what the rules have left, as the built-in model does. It 
 """
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import click
@@ -16,6 +17,7 @@ from bench.model import tested
 from inquest.agent.inquiry import Inquiry
 from inquest.agent.prove import MAX_ROUNDS
 from inquest.faults import Fault
+from inquest.resource.diagnosis import Diagnosis
 from inquest.resource.hypothesis import Hypothesis, Prediction, Signal
 from inquest.settings import Settings
 from inquest.verify import predictions, weaker
@@ -46,9 +48,11 @@ def main(sets: tuple[Path, ...], verbose: bool) -> None:
             recording = case.open()
             if not len(recording.evidence.metrics) + len(recording.evidence.spans):
                 continue
-            inquiry = Inquiry(recording.manifest.spec, recording, Settings())
+            steps: dict[str, Diagnosis] = {}
+            inquiry = Inquiry(recording.manifest.spec, recording, Settings(), on_step=partial(_keep, steps))
             if inquiry.finish().causes:
                 continue
+            inquiry.state["work"] = steps["Widened"].work  # A model is asked before the rules' faint guesses.
             left = consult(inquiry, case.culprit)
             tested(inquiry, [])
             whole = consult(inquiry, case.culprit)
@@ -58,6 +62,10 @@ def main(sets: tuple[Path, ...], verbose: bool) -> None:
         click.echo(f"{folder.name}: the rules leave {tally.pop('unconfirmed', 0)} unconfirmed")
         for end, count in sorted(tally.items()):
             click.echo(f"  {count:3} {end}")
+
+
+def _keep(steps: dict[str, Diagnosis], step: str, _: str, diagnosis: Diagnosis) -> None:
+    steps[step] = diagnosis
 
 
 def _end(outcome: Outcome, case: Labelled) -> str:

@@ -29,8 +29,9 @@ def late(look: Comparison, name: str, owned: list[Harm], cut: float) -> bool:
         shift = _since_onset(look, cut).shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
         return bool(shift and shift.holds)
 
-    others = [harm for harm in harms(look) if any(top.name != name for top in shares(look, harm)[:1])]
-    return any(map(showed, others)) and not any(map(showed, owned))
+    sides = (look, _since_onset(look, cut))
+    others = [h for side in sides for h in harms(side) if any(top.name != name for top in shares(side, h)[:1])]
+    return not any(map(showed, owned)) and any(map(showed, others))
 
 
 def _since_onset(look: Comparison, cut: float) -> Comparison:
