@@ -17,7 +17,7 @@ class Fault(StrEnum):
 
     ERRORS = "Errors", "errors", "Requests fail in the service's own code."
     BEHAVIOUR_CHANGE = "BehaviourChange", "errors", "Requests take another path through the code, with no error flag."
-    BAD_REPLICA = "BadReplica", "errors", "One replica fails or lags while its siblings are well."
+    BAD_REPLICA = "BadReplica", "errors", "One replica fails or lags while its siblings are healthy."
     LATENCY = "Latency", "latency", "The service is slow in its own code."
     GC_PAUSES = "GcPauses", "latency", "The runtime stalls to collect garbage."
     CPU_SATURATION = "CpuSaturation", "cpu", "CPU use jumped without a matching rise in demand."
@@ -29,9 +29,11 @@ class Fault(StrEnum):
     UNREACHABLE = "Unreachable", "unreachable", "Calls get no answer from the culprit."
     DNS_FAILURE = "DnsFailure", "dns", "Lookups fail for unrelated hosts."
     CERTIFICATE_INVALID = "CertificateInvalid", "certificates", "Clients reject the culprit's certificate."
-    TRAFFIC_SURGE = "TrafficSurge", "traffic", "Demand rose beyond what the services behind can bear."
-    BAD_ROLLOUT = "BadRollout", "changes", "The trouble began with a new revision of the workload."
-    BAD_CONFIG_CHANGE = "BadConfigChange", "changes", "The trouble began with an edit to a ConfigMap that it uses."
+    TRAFFIC_SURGE = "TrafficSurge", "traffic", "Demand rose beyond what the services can handle."
+    RETRY_STORM = "RetryStorm", "timeouts", "The culprit's retries of failed calls multiply the load on its dependency."
+    WORKERS_BUSY = "WorkersBusy", "pools", "All of a service's workers are busy, so requests wait for one."
+    BAD_ROLLOUT = "BadRollout", "changes", "The problem began with a new revision of the workload."
+    BAD_CONFIG_CHANGE = "BadConfigChange", "changes", "The problem began with an edit to a ConfigMap that it uses."
     OTHER = "Other", "unknown", "The place is proven, and the anomaly fits no other name."
 
     CPU_QUOTA_EXCEEDED = "CpuQuotaExceeded", "admission", "The namespace's CPU quota refuses new pods."
@@ -113,7 +115,7 @@ class Fault(StrEnum):
     INIT_CONTAINER_STUCK = "InitContainerStuck", "waiting", "An init container does not end, so the pod never starts."
     POD_NOT_READY = "PodNotReady", "waiting", "A pod stays unready, for a reason that has no other name."
     REPLICAS_MISSING = "ReplicasMissing", "waiting", "A workload has fewer pods than it wants."
-    ROLLOUT_STUCK = "RolloutStuck", "waiting", "A rollout cannot go on, though its pods are well."
+    ROLLOUT_STUCK = "RolloutStuck", "waiting", "A rollout cannot go on, though its pods are healthy."
     DELETION_STUCK = "DeletionStuck", "waiting", "An object stays terminating, most often for a finalizer."
     EVICTION_BLOCKED = "EvictionBlocked", "waiting", "A PodDisruptionBudget allows no eviction, so drains hang."
 

@@ -145,6 +145,15 @@ def test_an_alert_that_comes_late_gets_the_same_verdict(name, lateness):
     assert truth.scenario.right(causes(inquire(recording).finish()))
 
 
+def test_rejected_requests_that_come_on_top_of_the_usual_ones_are_no_harm_while_the_rate_catches_up():
+    gauges = {
+        "requests": lambda time: 2.0 if time < ONSET + 35 else 3.6,
+        "rejected_ratio": lambda time: 0.44 * (time >= ONSET),
+    }
+    diagnosis = diagnose({"web": Trouble(gauges=gauges, start=0)}, ["metrics"])
+    assert diagnosis.reason in ("NoImpact", "NoAnomaly")
+
+
 def test_young_collections_do_not_rename_a_shortage_of_cpu():
     trouble = Trouble(slow=0.2, gauges={"cpu": 0.9}, logs="INFO [gc] Pause Young (Normal) 3ms")
     assert causes(diagnose({"stock": trouble})) == {("stock", "CpuSaturation")}

@@ -30,7 +30,7 @@ def test_an_innocent_rollout_just_before_a_fault_is_listed_and_cleared(service, 
     assert causes(diagnosis) == {("stock", "Errors")}
     assert not diagnosis.causes[0].trigger
     [entry] = [each.what for each in diagnosis.timeline if "rolled out" in each.what]
-    assert "Cleared" in entry and why in entry
+    assert "Not the trigger" in entry and why in entry
 
 
 def test_a_rollout_that_harms_nobody_has_no_impact():

@@ -45,7 +45,7 @@ status:
   summary: Service inventory selects no pods, so cart's calls to it are refused.
   suspects:
   - account: 'Service frontend fails requests: frontend''s error_ratio rose from 0.4% to 21%. Unproven: it showed only
-      after the cut, with nothing left to test it on.'
+      after the cut, so there is no later data to test it.'
     checks:
     - claim: 'high after the cut too: frontend''s error_ratio'
       observed: 21% (4 of 4 samples), against 0.4% before the onset

@@ -72,7 +72,7 @@ def _account(view: Comparison, proof: Proof) -> str:
         parts += [explanation.contrast] * (not site.origin.operation or site.origin.operation[:80] not in parts[0])
         through = site.share.place.through
         if through and through != site.name and site.origin.part is not Part.OWN:
-            parts.append(f"{through} {'makes up' if site.origin.part is Part.MORE_CALLS else 'waits'} for it")
+            parts.append(f"{through} {'makes more calls because of' if site.origin.part is Part.MORE_CALLS else 'waits for'} it")
         if proof.trigger:
             parts.insert(int(proof.name == site.name and not proof.trigger.fault), proof.trigger.statement)
     parts.append("No share of the harm could be measured, so the weaker test was used" if proof.weak else "")
@@ -111,7 +111,7 @@ def _chain(view: Comparison, proof: Proof) -> tuple[list[str], str]:
     ways = ([start] if start == top else graph.path(start, top, troubled) for start in (*via, *starts))
     way = next(filter(None, ways), [])
     if not way and not calls_known(view, top) and top != starts[0]:
-        return [], f"{head} → {harm(top)}; tied by a shared onset, with no call graph"
+        return [], f"{head} → {harm(top)}; both began at the same time, and no call graph is known"
     path = list(dict.fromkeys([proof.name, *(starts if site else ()), *(way or [top])]))
     return path, " → ".join([head, *map(harm, path[1:])])
 

@@ -61,7 +61,7 @@ def _unmeasured(state: State, view: Comparison) -> str:
     if any(next(of_requests(side, name), None) for side in sides for name in scope(side)):
         return ""
     if taken is None or taken > view.window.end + th.LOOKBACK:
-        return f"No source holds a measure of requests from before and after {iso(view.context.onset)}."
+        return f"No source has request data from both before and after {iso(view.context.onset)}."
     if alert.measures(spec) and not spec.subject and not view.context.findings:
         whose = f"{view.context.subject}'s" if view.context.subject else "any"
         return f"No metric, span or access log measures {whose} requests before and after {iso(view.context.onset)}."

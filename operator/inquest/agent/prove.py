@@ -117,7 +117,7 @@ def _worth_waiting(state: State, verifier: Verifier) -> bool:
 
 def widen(state: State) -> State:
     work = state["work"].model_copy(update={"cycle": state["work"].cycle + 1})
-    tell(state["run"], work, "Widened", "Nothing is proven yet. Widening the search to fainter signs.")
+    tell(state["run"], work, "Widened", "Nothing is proven yet. Checking smaller anomalies.")
     return {"work": work}
 
 

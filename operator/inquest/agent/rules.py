@@ -44,7 +44,7 @@ def diagnose(candidate: Candidate) -> tuple[str, str]:
         return named or explanation.mechanism.fault, clause(site, explanation)
     shift = candidate.shift
     if shift is None:
-        return Fault.OTHER, f"{candidate.name} has a part in a change that is too slight to be harm"
+        return Fault.OTHER, f"{candidate.name} changed, but too little to affect requests"
     info, detail = meaning_of(shift.key), shift.key.detail
     resource = Fault.CPU_SATURATION if detail.startswith("cpu") else Fault.MEMORY_LEAK
     by_role = {"errors": Fault.ERRORS, "log": Fault.ERRORS, "latency": Fault.LATENCY, "step": Fault.BEHAVIOUR_CHANGE}

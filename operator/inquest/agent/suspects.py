@@ -66,9 +66,9 @@ def _suspect(candidate: Candidate, trial: Trial | None) -> Suspect:
     elif outcome and outcome.why and (candidate.owned or candidate.finding or outcome.rule is not Rule.LASTING):
         account = f"{wording.sentence(seen)} Unproven: {outcome.why}."
     elif candidate.finding:
-        account = f"{wording.sentence(seen)} Unproven: the state alone does not show that it does harm."
+        account = f"{wording.sentence(seen)} Unproven: nothing shows that this affects requests."
     elif candidate.owned:
-        account = f"{wording.sentence(seen)} Unproven: it showed only after the cut, with nothing left to test it on."
+        account = f"{wording.sentence(seen)} Unproven: it showed only after the cut, so there is no later data to test it."
     else:
         account = f"{wording.sentence(seen)} No measured harm starts there."
     checks = outcome.checks[:8] if outcome and (candidate.owned or candidate.finding) else []

@@ -138,10 +138,10 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
     source, taken = state["run"].source, view.context.cluster.taken
     one_snapshot = taken is not None and not source.live and not len(source.state(taken + 1).objects)
     if not verifier.looks and not source.live and (troubled or one_snapshot) and Rule.LASTING not in rules_failed:
-        return Reason.NO_FRESH_DATA, "The recording holds nothing fresh to test a suspect on."
+        return Reason.NO_FRESH_DATA, "The recording has no data after the cut, so no suspect can be tested."
     told = harm_line(*_harms(state))
     if troubled and not lasting and (Rule.LASTING in rules_failed or (verifier.looks and not findings)) and not blind:
-        return Reason.NOT_REPRODUCED, "The trouble was gone from the held-back data, so nothing is proven."
+        return Reason.NOT_REPRODUCED, "The problem had ended before it could be tested."
     if troubled:
         reason = (
             Reason.MISSING_DATA if blind else Reason.NO_FRESH_DATA if Rule.FRESH in rules_failed else Reason.NOT_PROVEN
@@ -155,9 +155,9 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
         asked = [gap.message for gap in state["question"].cluster.gaps(view.context.telemetry, state["run"].spec)]
         if asked:
             return Reason.MISSING_DATA, f"{asked[0]}{changed}"
-        return Reason.MISSING_DATA, f"No harm was seen, but not everything could be seen: read the gaps.{changed}"
+        return Reason.MISSING_DATA, f"No impact was found, but some data is missing: read the gaps.{changed}"
     if changed:
-        return Reason.NO_IMPACT, f"No request fails, waits or is left unfinished more than before.{changed}"
+        return Reason.NO_IMPACT, f"Errors, latency and unfinished work are at their baseline.{changed}"
     measured = f" of {view.context.subject} and what it depends on" if view.context.subject else ""
     what = (
         f"The failures and latency{measured} are as before, and "
@@ -199,7 +199,7 @@ def _timeline(state: State) -> list[Moment]:
         (change.time, change.statement + _cleared(change, proofs))
         for change in _near(state, th.LOOKBACK)[: MAX_TIMELINE // 2]
     ]
-    entries += [(timing.onset, "The symptom begins, to within a sample")] * timing.onset_seen
+    entries += [(timing.onset, "The symptom begins (approximately)")] * timing.onset_seen
     entries += [(timing.ended, "The symptom has ended")] if timing.ended else []
     return [Moment(at=moment(time), what=what) for time, what in sorted(entries)][:MAX_TIMELINE]
 
@@ -214,10 +214,10 @@ def _cleared(change: Change, proofs: list[Proof]) -> str:
         return ""
     site = next((site for site in sites if site.name in change.services), None)
     if change.time > sites[0].view.context.onset + th.REPORTING:
-        return ". Cleared: it came after the onset"
+        return ". Not the trigger: it came after the onset"
     why = (
         trigger.cleared(site, change)
         if site
         else f"the harm starts at {wording.listing([each.name for each in sites])}"
     )
-    return f". Cleared: {why}" if why else ""
+    return f". Not the trigger: {why}" if why else ""

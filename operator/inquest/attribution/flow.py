@@ -138,7 +138,7 @@ class _Flow:
                 _add(found, self._edge(name, callee), part / explained, "how often it is called is only estimated")
             return found
         if quiet := [callee for callee in unmeasured if self._quiet(name, callee)]:
-            doubt = f"{name} may as well fail before it calls it"
+            doubt = f"{name} could also fail before it calls it"
             return {Origin(Part.UNANSWERED, name, callee, doubt=doubt): 1 / len(quiet) for callee in quiet}
         if self.measure == "latency" and (slow := self.slow_calls(name, unmeasured, total.change)):
             return slow
@@ -153,7 +153,7 @@ class _Flow:
         # Metrics of HTTP calls say nothing of a database, and an address in a ConfigMap is never read.
         unseen = sorted(view.context.cluster.services - {name}) if name not in view.past.traced else []
         stores = [other for other in unseen if other not in view.graph and not view.rate(other)]
-        doubt = doubt or (f"it may be calling {stores[0]}, which nothing measures" if stores else "")
+        doubt = doubt or (f"it may be calling {stores[0]}, which has no telemetry" if stores else "")
         doubt = doubt or ("" if calls_known(view, name) else "what it calls is not known")
         return {Origin(Part.OWN, name, doubt=doubt): 1.0}
 

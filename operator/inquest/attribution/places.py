@@ -136,7 +136,7 @@ def _rejected(view: Comparison, origin: Origin) -> Place:
     signed = witnesses.signature(view, caller, callee)
     if signed and callee not in view.present.services:
         return Place(caller)
-    return Place(callee, doubt=f"{caller} may as well be sending the wrong requests")
+    return Place(callee, doubt=f"{caller} could also be sending the wrong requests")
 
 
 def _others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]], seconds: float = 0.0) -> list[bool]:
@@ -305,7 +305,7 @@ def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, second
     size, worst = sizes[-1]
     place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst)
     rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
-    return replace(place, through=name, doubt=f"{name} may as well wait for {rivals[0]}" if rivals else place.doubt)
+    return replace(place, through=name, doubt=f"{name} could also be waiting for {rivals[0]}" if rivals else place.doubt)
 
 
 def _trouble(view: Comparison, callee: str, least: float) -> float:

@@ -58,8 +58,8 @@ mechanisms:
     kind: cache
     text: ['maxmemory', 'OOM command not allowed', 'out of memory storing object']
   - fault: CacheMisses
-    meaning: A cache misses what it used to hold, which moves the load to what is behind it.
-    says: misses what it used to hold, which moves the load to what is behind it
+    meaning: A cache has more cache misses, which overload its backing store.
+    says: has more cache misses, which overload its backing store
     runbook: caches
     holds_up_callers: true
     signals: [cache_miss_ratio]
@@ -77,7 +77,7 @@ mechanisms:
     side: callee
     text: ['\b429\b.{0,40}too many requests', '(status|code|answered|returned|HTTP)\W{0,3}429\b', 'TooManyRequests', 'rate.?limit(ed| exceeded| reached)', 'ThrottlingException']
   - fault: CredentialsRejected
-    says: is party to calls whose credentials are rejected
+    says: makes or receives calls that fail authentication
     runbook: credentials
     side: caller
     text: ['(status|code|answered|returned|HTTP)\W{0,3}(40[13]|UNAUTHENTICATED|PERMISSION_DENIED)\b', '\b40[13]\b.{0,20}(unauthorized|forbidden)', 'invalid api.?key']
@@ -108,8 +108,8 @@ mechanisms:
     text: ['no space left on device', '\bENOSPC\b']
     signals: [{metric: volume_of_limit, above: 0.95}, {metric: inodes_of_limit, above: 0.95}]
   - fault: TimeoutTooShort
-    meaning: A caller gives up on a callee that takes its usual time.
-    says: gives up on a callee that takes its usual time
+    meaning: A caller times out on a dependency whose latency is normal.
+    says: times out on a dependency whose latency is normal
     runbook: timeouts
     from_change: true
     facts: [gives_up]
@@ -151,10 +151,10 @@ mechanisms:
     facts: [logs_pauses]
     when: [slow]
   - fault: CpuThrottled
-    says: is held back by its CPU limit
+    says: is throttled by its CPU limit
     facts: [cpu_limit_too_low]
   - fault: CpuSaturation
-    says: uses far more CPU than its traffic calls for
+    says: uses far more CPU than its traffic explains
     shared: true
     facts: [cpu_fits]
   - fault: WorkersBusy

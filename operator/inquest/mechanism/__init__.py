@@ -1,11 +1,12 @@
 """Why? At the place, what is new and goes with the bad requests; and the most specific name that this supports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inquest import thresholds as th
 from inquest.attribution import witnesses
 from inquest.attribution.origins import Part
 from inquest.catalog.mechanisms import Mechanism
+from inquest.kube.findings import Change
 from inquest.mechanism import facts
 from inquest.mechanism.facts import FACTS, Site
 from inquest.signals import wording
@@ -29,6 +30,18 @@ class Explanation:
     def general(self) -> bool:
         """It says where and how it hurts, and not why."""
         return self.mechanism.from_change and len(self.mechanism.facts) == 1 and not self.mechanism.runbook
+
+
+@dataclass(frozen=True)
+class Trigger:
+    statement: str
+    culprit: str
+    """The place itself, or another workload."""
+    fault: str | None = None
+    """The name that it gives the fault, if it does."""
+    change: Change | None = None
+    shifts: list[Shift] = field(default_factory=list)
+    """What ties it to the place."""
 
 
 def explain(site: Site) -> Explanation:

@@ -199,7 +199,7 @@ def queueing(site: Site) -> Shown:
     if slow(site) is None or calling:
         return None
     counted = [shift for shift in site.changed(Signal.METRIC, "in_flight") if shift.change >= th.MIN_BASELINE]
-    if counted and site.mostly(Part.TRANSIT):
+    if counted and site.mostly(Part.TRANSIT, Part.UNANSWERED):
         return counted
     if view.present.sampled("spans", site.name):
         return None

@@ -176,6 +176,11 @@ class Comparison:
             return None
         return len(self.past.get(key)) / before.seconds, len(self.series(key)) / after.seconds
 
+    def busier(self, service: str, route: str = "", peer: str = "") -> bool:
+        """Whether these requests have multiplied."""
+        rate = self.rate(service, route, peer)
+        return bool(rate and rate[1] >= th.FACTOR * rate[0] > 0)
+
     def _table(self, key: Key) -> Table:
         logged = key.signal in (Signal.LOG, Signal.COMPLAINT)
         served = key.signal in (Signal.FAILURES, Signal.REJECTIONS, Signal.DURATION, Signal.STEP)

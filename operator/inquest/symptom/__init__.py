@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from inquest import thresholds as th
+from inquest.evidence.tables import Window
 from inquest.resource.hypothesis import Signal
 from inquest.signals import wording
 from inquest.signals.comparison import MEASURES, Comparison, Measure, Shift
@@ -147,7 +148,9 @@ def _hurts(view: Comparison, harm: Harm) -> bool:
     if not harm.shift.holds or harm.kind is not HarmKind.REJECTIONS:
         return harm.shift.holds
     # Requests that were never going to succeed come on top of the usual ones, and take none of the successes away.
-    rate = view.rate(harm.key.subject, harm.key.route, harm.key.peer)
+    # A measured rate trails the change, so the later half of the window gives it.
+    requests, (start, end) = (harm.key.subject, harm.key.route, harm.key.peer), view.window
+    rate = view.during(Window((start + end) / 2, end)).rate(*requests) or view.rate(*requests)
     if rate is None:
         return False
     lost = rate[0] * (1 - harm.shift.usual) - rate[1] * (1 - harm.shift.observed)

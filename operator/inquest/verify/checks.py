@@ -26,7 +26,7 @@ def of_shift(view: Comparison, shift: Shift, source: Source, bar: float | None, 
         observed=wording.observed(shift),
         passed=shift.evidence >= bar if bar else True,
         query=citation.query,
-        threshold=f"{threshold}, with a chance of luck below {1 / bar:.2g}" if bar else "clearly unlike the baseline",
+        threshold=f"{threshold}, with p < {1 / bar:.2g}" if bar else "clearly unlike the baseline",
         url=citation.url,
         window=str(shift.window),
     )
@@ -57,7 +57,7 @@ def of_share(
 
 def of_state(finding: Finding, taken: float, *, second: bool = False, found: bool = True) -> Check:
     return Check(
-        claim=f"still so at a second read: {finding.statement}" if second else finding.statement,
+        claim=f"still true at a second read: {finding.statement}" if second else finding.statement,
         observed=f"{'seen' if found else 'not seen'} in Kubernetes at {iso(taken)}",
         passed=found,
         query=finding.query,

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from inquest.kube.findings import Finding
-from inquest.mechanism import Explanation
+from inquest.mechanism import Explanation, Trigger
 from inquest.mechanism.facts import Site
-from inquest.mechanism.trigger import Trigger
 from inquest.resource.diagnosis import Check
 from inquest.resource.hypothesis import Kind
 
@@ -19,12 +18,12 @@ class Rule(StrEnum):
     BUDGET = "too many hypotheses have been tested"
     PREDICTION = "a prediction did not hold, or held before the onset too"
     LASTING = "the harm is gone from the held-back data"
-    STRICT = "the harm is too faint to rule out luck"
-    SHARE = "the place does not own most of the harm"
+    STRICT = "the harm is too small to be statistically significant"
+    SHARE = "less than half of the harm starts there"
     AMBIGUOUS = "the evidence fits another place as well"
     LINK = "nothing ties the culprit to the place"
     TIMELY = "it did not begin with the symptom"
-    REACH = "it cannot reach the symptom"
+    REACH = "the affected service does not depend on it"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
     traced = bool(share.main.operation)
     own = share.main.part is Part.OWN and share.main.service == name
     if own and (troubled := behind(view, name, seconds=th.FITS * _delay(view, name))):
-        return f"its dependency {troubled.name} is in trouble too"
+        return f"its dependency {troubled.name} is also unhealthy"
     for _, other in others:
         if traced and (other.certain <= th.MAJORITY or other.place.through == name):
             continue
@@ -37,12 +37,12 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
             and name not in view.graph.below(other.name)
             and not _loaded(view, other)
         ):
-            return f"its dependency {other.name} is in trouble too"
+            return f"its dependency {other.name} is also unhealthy"
         related = other.name in view.graph.above(name) or {*view.graph.callers(name)} & {
             *view.graph.callers(other.name)
         }
         if related and _loaded(view, share) and not _loaded(view, other):
-            return f"it gets more calls while {other.name} is in trouble"
+            return f"it gets more calls while {other.name} is unhealthy"
     return ""
 
 
@@ -60,5 +60,4 @@ def _delay(view: Comparison, name: str) -> float:
 def _loaded(view: Comparison, share: Share) -> bool:
     """Whether it may only be slower under more calls."""
     origin = share.main
-    rate = view.rate(origin.service, peer=origin.peer) if origin.peer == share.name else view.rate(share.name)
-    return bool(rate and rate[1] >= th.FACTOR * rate[0] > 0)
+    return view.busier(origin.service, peer=origin.peer) if origin.peer == share.name else view.busier(share.name)

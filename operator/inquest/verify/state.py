@@ -18,12 +18,12 @@ def objection(view: Comparison, finding: Finding, cut: float) -> tuple[Rule, str
     if why := _unrelated(view, finding):
         return Rule.REACH, why
     if finding.fault in SYMPTOMS and (place := behind(view, finding.name)):
-        return Rule.AMBIGUOUS, f"its dependency {place.name} is in trouble"
+        return Rule.AMBIGUOUS, f"its dependency {place.name} is unhealthy"
     earlier = view.context.findings[: view.context.findings.index(finding)] if finding in view.context.findings else ()
     for other in earlier:
         covers = other.name != finding.name and finding.name in other.victims and other.weight >= th.HARMFUL
         if covers and not _untimely(view, other, cut):
-            return Rule.AMBIGUOUS, f"that follows from the trouble with {other.name}"
+            return Rule.AMBIGUOUS, f"{other.name} causes that"
     return None
 
 
@@ -32,7 +32,7 @@ def _untimely(view: Comparison, finding: Finding, cut: float) -> str:
     now, before = _felt(view, finding)
     if finding.since is None:
         current = (context.cluster.taken or cut) <= cut + th.LOOKBACK or now
-        return "" if current else "it is so now, and nothing shows that it was so then"
+        return "" if current else "it is true now, but may not have been during the incident"
     if finding.since > cut + th.RECENT:
         return f"that began at {iso(finding.since)}, after the incident"
     if finding.since >= context.onset - (th.TAKES_EFFECT if context.onset_seen else th.LOOKBACK) or (
@@ -45,7 +45,7 @@ def _untimely(view: Comparison, finding: Finding, cut: float) -> str:
     unmeasured = context.subject is None and not view.past.metrics.series and not view.past.traced
     if asked or (not context.onset_seen and (unmeasured or now)):
         return ""
-    return f"it has been so since {iso(finding.since)}, long before the onset"
+    return f"it began at {iso(finding.since)}, long before the onset"
 
 
 def _felt(view: Comparison, finding: Finding) -> tuple[bool, bool]:

@@ -13,7 +13,7 @@ from inquest.evidence.tables import Evidence, Window
 from inquest.faults import Fault
 from inquest.kube import Cluster
 from inquest.kube.findings import Finding
-from inquest.mechanism import Explanation, explain, facts, trigger
+from inquest.mechanism import Explanation, Trigger, demand, explain, facts, trigger
 from inquest.mechanism.facts import Site
 from inquest.resource.diagnosis import Check
 from inquest.resource.hypothesis import Hypothesis, Kind, Signal
@@ -216,9 +216,9 @@ class Verifier:
         if hypothesis.name not in (name, cause.culprit if cause else name):
             return Outcome(None, Rule.LINK, Rule.LINK, done, early)
         if hypothesis.caller and hypothesis.caller not in {origin.service for origin in share.origins}:
-            return Outcome(None, Rule.SHARE, f"the calls from {hypothesis.caller} do not suffer", done, early)
+            return Outcome(None, Rule.SHARE, f"the calls from {hypothesis.caller} are not affected", done, early)
         if cause and cause.fault == Fault.TRAFFIC_SURGE and not _overloaded(site):
-            return Outcome(None, Rule.STRICT, "the services bear the added load, and any queue grows with it", done)
+            return Outcome(None, Rule.STRICT, "the services handle the added load", done)
         culprit = cause.culprit if cause else name
         fault = (cause and cause.fault) or explanation.mechanism.fault
         kind = share.kind if culprit == name else Kind.SERVICE
@@ -253,9 +253,9 @@ class Verifier:
         shift = tail.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
         return bool(shift and shift.count >= th.FEW and shift.change < th.MINOR * harm.shift.change and shift.size < 1)
 
-    def _name_may_change(self, site: Site, explanation: Explanation, cause: trigger.Trigger | None) -> bool:
+    def _name_may_change(self, site: Site, explanation: Explanation, cause: Trigger | None) -> bool:
         """CPU and memory trail spans, and a replica can be told from its siblings only once they have served."""
-        if not self.complete and not cause and trigger.surge_in_doubt(site, explanation):
+        if not self.complete and not cause and demand.surge_in_doubt(site, explanation):
             return True
         if self.complete or not explanation.general or cause or self.read_at >= self._timing.onset + th.RECENT:
             return False

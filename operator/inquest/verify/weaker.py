@@ -94,7 +94,7 @@ def _room(look: Comparison, harm: Harm, own: Harm) -> Share | None:
 def _objection(look: Comparison, harm: Harm, own: Harm, bar: float, cut: float) -> Objection | None:
     name = own.key.subject
     if own.shift.evidence < bar:
-        return Rule.STRICT, "its own harm is too faint to rule out luck"
+        return Rule.STRICT, "its own harm is too small to be statistically significant"
     if name not in scope(look):
         return Rule.REACH, f"{look.context.subject} is not known to depend on it"
     if why := timing.untimely(look, own.shift, cut):
@@ -108,7 +108,7 @@ def _upstream(look: Comparison, own: Harm) -> str:
     """Says so if a dependency, or the way to one, shows trouble that could explain the place's own harm."""
     name = own.key.subject
     if troubled := behind(look, name):
-        return f"its dependency {troubled.name} is in trouble too"
+        return f"its dependency {troubled.name} is also unhealthy"
     signed = witnesses.signature(look, name)
     if (signed and signed[0].side == "callee") or any(error.peer for error in new_errors(look, name)):
         return "its new errors come from a dependency"
@@ -119,7 +119,7 @@ def _upstream(look: Comparison, own: Harm) -> str:
     unknown = [] if calls_known(look, name) else sorted(look.present.services - {name, *look.graph.above(name)})
     for other in dict.fromkeys([*look.graph.below(name), *unknown]):
         if witnesses.is_down(look, other) or _hurt(look, other, own):
-            return f"its dependency {other} is in trouble too"
+            return f"its dependency {other} is also unhealthy"
     return ""
 
 
@@ -155,8 +155,5 @@ def _rival(look: Comparison, harm: Harm, own: Harm) -> str:
     for node, hosted in look.context.cluster.nodes.items():
         neighbours = (other for other in sorted(hosted - {name, *above}) if _hurt(look, other, own))
         if name in hosted and (witnesses.strained(look, node) or next(neighbours, None)):
-            return f"its node {node} or others on it are in trouble too"
-    rate = look.rate(name)
-    if rate and rate[1] >= th.FACTOR * rate[0] > 0:
-        return "it gets more calls than it did"
-    return ""
+            return f"its node {node} or others on it are also unhealthy"
+    return "it gets more calls than it did" if look.busier(name) else ""
