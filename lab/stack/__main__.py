@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -13,6 +14,9 @@ import httpx
 from lab.live import node
 from lab.stack import platform, scenario
 from lab.stack.trial import Run, Trials, problems
+
+APART = 30.0
+"""Seconds between the starts of the first shops."""
 
 
 @click.command(context_settings={"show_default": True})
@@ -68,11 +72,18 @@ def main(
         click.echo(f"Running {len(runs)} scenarios, {shops} at a time, into {out}")
         trials = Trials(api, environment, out, baseline, traces, live=not record_only, full=record or record_only)
         with ThreadPool(shops) as pool:
-            passed = sum(pool.imap_unordered(partial(_play, trials), runs))
+            passed = sum(pool.imap_unordered(partial(_play, trials), _apart(runs, shops)))
         if not record_only:
             (out / "inquest.log").write_text(api.logs("inquest"))
     click.echo(f"{passed} passed, {len(runs) - passed} failed")
     sys.exit(passed < len(runs))
+
+
+def _apart(runs: list[Run], shops: int) -> Iterator[Run]:
+    """Shops that start together also page together, and their investigations would slow every shop."""
+    for number, run in enumerate(runs):
+        time.sleep(APART * (0 < number < shops))
+        yield run
 
 
 def _play(trials: Trials, run: Run) -> bool:

@@ -199,3 +199,9 @@ def test_the_cut_lies_inside_the_harm_that_was_asked_about_and_not_in_an_older_o
     diagnosis = diagnose(troubles, symptom="the error rate is high")
     assert diagnosis.work.cut.timestamp() > START + ONSET
     assert ("billing", "Errors") in causes(diagnosis)
+
+
+def test_a_service_that_has_always_failed_is_not_called_healthy():
+    diagnosis = diagnose({"stock": Trouble(fails=0.6, start=0)})
+    assert (diagnosis.reason, diagnosis.causes) == ("NotProven", [])
+    assert "of web's requests fail" in diagnosis.summary

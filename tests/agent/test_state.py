@@ -8,7 +8,8 @@ from inquest.evidence.recording import Manifest, Recording
 from inquest.evidence.tables import Evidence, iso
 from inquest.resource.base import moment
 from inquest.resource.spec import Spec
-from tests.agent.sketch import START, causes, inquire, table
+from tests.agent.sketch import START, causes, inquire, snapshot, table
+from tests.kube.world import World
 
 
 def node(name, ready):
@@ -48,3 +49,15 @@ def test_state_alone_is_not_always_enough(symptom, reads):
     diagnosis = diagnose(symptom, *reads)
     assert not diagnosis.causes
     assert diagnosis.suspects[0].name == "node-1"
+
+
+def test_a_proxy_that_fails_every_request_since_its_rollout_needs_no_log_from_before():
+    world = World()
+    world.roll("web", age=150)
+    line = '10.1.0.1 - - [15/Jan/2027:08:00:00 +0000] "GET /items HTTP/1.1" 502 0 "-" "-"'
+    logs = [{"time": tick / 2, "service": "web", "line": line} for tick in range(-290, 0)]
+    spec = Spec(service="web", started_at=moment(START - 30))
+    manifest = Manifest(format=1, namespace="shop", start=moment(START - 145), end=moment(START), spec=spec)
+    diagnosis = inquire(Recording(manifest, Evidence(logs=table("logs", logs), objects=snapshot(world, 0)))).finish()
+    assert diagnosis.harm.startswith("100% of web's requests fail, since")
+    assert [*diagnosis.causes, *diagnosis.suspects][0].fault == "BadRollout"

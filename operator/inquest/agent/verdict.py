@@ -148,6 +148,10 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
         )
         return reason, f"{told or 'Something is wrong.'} No cause could be proven."
     changed = _what_changed(state, standing)
+    subject = view.context.subject
+    if subject and (failing := view.requests("failures", subject)) and failing.observed >= th.MINOR:
+        share = f"{wording.amount(failing.key, failing.observed)} of {wording.requests(failing.key)} fail"
+        return Reason.NOT_PROVEN, f"{share}, and no earlier time with fewer failures was found.{changed}"
     if (blip := state["timing"].blip) and not blind:
         brief = f"Requests were worse for a moment, between {wording.clock(blip.start)} and {wording.clock(blip.end)}"
         return Reason.NOT_REPRODUCED, f"{brief}, and have been as usual since.{changed}"

@@ -79,11 +79,12 @@ class Journal:
         return any(entry.table == table for entry, _ in self._reads)
 
     def read(self, table: Table, window: Window, focus: Collection[str] | None) -> Evidence | None:
-        """The latest answer to this read. A window that passes the last poll's end gets that poll's."""
+        """The latest answer to this read. One that reaches to the present gets what the present was in the live run."""
         reads = [each for each in self._reads if each[0].table == table]
-        asked = Window(window.start, min(window.end, max((entry.window.end for entry, _ in reads), default=0)))
+        to_now = window.end >= max((entry.window.end for entry, _ in reads), default=0)
         for entry, places in reversed(reads):
-            if entry.window == asked and focus_of(table, entry.focus) == focus_of(table, focus):
+            same = entry.window.start == window.start and (to_now or entry.window.end == window.end)
+            if same and focus_of(table, entry.focus) == focus_of(table, focus):
                 gaps = tuple(replace(gap, message=redact(gap.message)) for gap in entry.gaps)
                 rows = {str(table): self._pools[table].take(places)}
                 return Evidence(**rows, coverage=tuple(entry.coverage or ()), gaps=gaps)

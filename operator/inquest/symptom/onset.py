@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from statistics import median_high
 
+import numpy as np
+
 from inquest import thresholds as th
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Table, Window
@@ -175,6 +177,7 @@ class _Search:
                 _in_blocks(key, signals),
                 signals.lookback(key.detail) if key.signal is Signal.METRIC else 0.0,
             )
+            series = self._since_restart(key, series)
             episode = find(key, series, blur, Window(self.since, self.noticed), scale)
             # Any long series has a stretch that looks odd, so one that began long before the notice must be plain.
             if episode and (episode.shown >= self.noticed - th.RECENT or episode.evidence >= th.proof(1)):
@@ -182,6 +185,17 @@ class _Search:
                 doubtful = bool(key.route) + rejected + bool(episode.ended and episode.ended < self.noticed)
                 found.append(replace(episode, score=episode.score * th.MAJORITY**doubtful))
         return found
+
+    def _since_restart(self, key: Key, series: Series) -> Series:
+        """A pod's log goes with it. An outage is nobody's usual state, so the time before a restart counts as calm."""
+        if key.signal is not Signal.FAILURES or not len(series) or series.value.mean() <= th.ALWAYS:
+            return series
+        first = series.time[0]
+        changes = (c for c in self.cluster.changes() if key.subject in c.services)
+        if not any(first - th.TAKES_EFFECT <= change.time <= first for change in changes):
+            return series
+        calm = np.arange(first - th.DETAIL, first, th.BLOCK)
+        return Series(np.append(calm, series.time), np.append(0 * calm, series.value))
 
 
 def _in_blocks(key: Key, signals: Signals) -> Series:
