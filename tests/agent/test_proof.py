@@ -148,7 +148,7 @@ def test_a_prediction_that_matches_no_series_is_refused_for_free(failing):
 def test_a_time_of_which_nothing_was_seen_is_missing_data():
     diagnosis = diagnose({}, noticed=-7200)
     assert diagnosis.reason == "MissingData"
-    assert "No source holds" in diagnosis.gaps[0]
+    assert "No source has request data" in diagnosis.gaps[0]
 
 
 def test_guessing_spends_the_budget(failing):

@@ -72,7 +72,9 @@ def _account(view: Comparison, proof: Proof) -> str:
         parts += [explanation.contrast] * (not site.origin.operation or site.origin.operation[:80] not in parts[0])
         through = site.share.place.through
         if through and through != site.name and site.origin.part is not Part.OWN:
-            parts.append(f"{through} {'makes more calls because of' if site.origin.part is Part.MORE_CALLS else 'waits for'} it")
+            parts.append(
+                f"{through} {'makes more calls because of' if site.origin.part is Part.MORE_CALLS else 'waits for'} it"
+            )
         if proof.trigger:
             parts.insert(int(proof.name == site.name and not proof.trigger.fault), proof.trigger.statement)
     parts.append("No share of the harm could be measured, so the weaker test was used" if proof.weak else "")

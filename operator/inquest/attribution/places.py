@@ -305,7 +305,9 @@ def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, second
     size, worst = sizes[-1]
     place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst)
     rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
-    return replace(place, through=name, doubt=f"{name} could also be waiting for {rivals[0]}" if rivals else place.doubt)
+    return replace(
+        place, through=name, doubt=f"{name} could also be waiting for {rivals[0]}" if rivals else place.doubt
+    )
 
 
 def _trouble(view: Comparison, callee: str, least: float) -> float:
