@@ -69,7 +69,7 @@ def _suspect(candidate: Candidate, trial: Trial | None) -> Suspect:
         account = f"{wording.sentence(seen)} Unproven: nothing shows that this affects requests."
     elif candidate.owned:
         account = (
-            f"{wording.sentence(seen)} Unproven: it showed only after the cut, so there is no later data to test it."
+            f"{wording.sentence(seen)} Unproven: it showed only after the cut, so no later data can test it."
         )
     else:
         account = f"{wording.sentence(seen)} No measured harm starts there."

@@ -1,4 +1,4 @@
-"""Services that lead nowhere although the pods are healthy. Such a service goes quiet and its callers take the blame."""
+"""Services that lead nowhere although their pods are fine. Such a service goes quiet and its callers take the blame."""
 
 import json
 import re
