@@ -6,8 +6,17 @@ Tests keep apart by namespace. One that stops or reconfigures a server starts it
 import shutil
 
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from lab.servers import Jaeger, Jaeger2, Kubernetes, Loki, Prometheus, VictoriaMetrics
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+# Hypothesis also draws the literals of whichever modules are loaded, so its examples would vary with the tests' order.
+providers._get_local_constants = lambda: providers.Constants()
 
 
 def serve(kind):
