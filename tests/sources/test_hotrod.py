@@ -12,12 +12,12 @@ from inquest.agent.inquiry import Inquiry
 from inquest.resource.base import moment
 from inquest.resource.spec import Spec
 from inquest.settings import Settings
-from lab.servers.process import Process, free_port, wait_for
+from lab.servers.process import UNLIMITED, Process, free_port, wait_for
 from lab.servers.tools import tool
 
 SERVICES = ("customer", "driver", "route", "frontend")
 HEALTHY, FAULTY = 30, 16  # Seconds before the fault, and of it before it is investigated.
-REQUESTS = 24  # The fewest in each, which a busy machine takes longer to serve.
+RATE = 2  # Requests a second.
 
 
 class HotRod(ExitStack):
@@ -34,23 +34,21 @@ class HotRod(ExitStack):
 
     @contextmanager
     def load(self, seconds):
-        """Three users, who have been at it for a while when the block begins, and go on until it ends."""
-        url, done, served = f"http://127.0.0.1:{self.ports['frontend']}/dispatch?customer=123", threading.Event(), []
+        """Requests at a steady rate, however long each takes. The block begins once `seconds` worth are answered."""
+        url, done, sent = f"http://127.0.0.1:{self.ports['frontend']}/dispatch?customer=123", threading.Event(), []
+        with httpx.Client(trust_env=False, timeout=60, limits=UNLIMITED) as client, ThreadPoolExecutor(32) as users:
 
-        def user():
-            with httpx.Client(trust_env=False, timeout=60) as client:
-                while not done.wait(0.5):
-                    served.append(client.get(url))
+            def arrive():
+                while not done.wait(1 / RATE):
+                    sent.append(users.submit(client.get, url))
 
-        with ThreadPoolExecutor() as users:
-            for _ in range(3):
-                users.submit(user)
+            arrivals = users.submit(arrive)
             try:
-                time.sleep(seconds)
-                wait_for(lambda: len(served) >= REQUESTS, "HotROD to serve")
+                wait_for(lambda: sum(each.done() for each in sent) >= seconds * RATE, "HotROD to serve")
                 yield
             finally:
                 done.set()
+                arrivals.result()
 
     @staticmethod
     def _listens(port):
@@ -60,7 +58,7 @@ class HotRod(ExitStack):
 
 def slow_database(hotrod):
     hotrod.running["customer"].stop()
-    hotrod.start("customer", query="900ms")
+    hotrod.start("customer", query="2s")  # Far more than a busy machine adds to a request.
 
 
 def dead_route(hotrod):
