@@ -108,7 +108,7 @@ spec:
                       maxLength: 1024
                       type: string
                     chain:
-                      description: The way from the cause to the symptom.
+                      description: The path from the cause to the symptom.
                       maxLength: 1024
                       type: string
                     checks:
@@ -132,7 +132,7 @@ spec:
                             maxLength: 4096
                             type: string
                           threshold:
-                            description: What it took to pass.
+                            description: The threshold for passing.
                             maxLength: 1024
                             type: string
                           url:
@@ -151,7 +151,7 @@ spec:
                       maxItems: 8
                       type: array
                     evidence:
-                      description: What pointed to it before the cut.
+                      description: The evidence from before the cut.
                       items:
                         maxLength: 1024
                         type: string
@@ -168,7 +168,7 @@ spec:
                       - Namespace
                       - External
                       type: string
-                      description: What sort of thing the culprit is. A workload and its Service count as one Service.
+                      description: The kind of culprit. A workload and its Service count as one Service.
                     name:
                       description: The culprit.
                       maxLength: 253
@@ -209,7 +209,7 @@ spec:
                       type: integer
                       description: Its share of the symptom's harm, in per cent. Absent where none could be measured.
                     trigger:
-                      description: The change or the client that set it off, with the time and the author. Absent if none
+                      description: The change or the client that triggered it, with the time and the author. Absent if none
                         is known.
                       maxLength: 1024
                       type: string
@@ -222,14 +222,14 @@ spec:
                 maxItems: 5
                 type: array
               gaps:
-                description: What could not be seen. A gap is never taken as evidence.
+                description: What could not be read. A gap is never taken as evidence.
                 items:
                   maxLength: 1024
                   type: string
                 maxItems: 16
                 type: array
               harm:
-                description: What hurts, how much and since when. Absent if no harm was measured.
+                description: The impact, its size and its start. Absent if no harm was measured.
                 maxLength: 1024
                 type: string
               phase:
@@ -256,7 +256,7 @@ spec:
                   description: Something that was considered and is not a verified cause.
                   properties:
                     account:
-                      description: Why it was suspected, and why it fell or is unproven.
+                      description: Why it was suspected, and why it was ruled out or is unproven.
                       maxLength: 1024
                       type: string
                     checks:
@@ -280,7 +280,7 @@ spec:
                             maxLength: 4096
                             type: string
                           threshold:
-                            description: What it took to pass.
+                            description: The threshold for passing.
                             maxLength: 1024
                             type: string
                           url:
@@ -309,7 +309,7 @@ spec:
                       - Namespace
                       - External
                       type: string
-                      description: What sort of thing it is.
+                      description: The kind of suspect.
                     name:
                       description: Its name.
                       maxLength: 253
@@ -348,43 +348,42 @@ spec:
                 maxItems: 12
                 type: array
               work:
-                description: Bookkeeping of the run.
+                description: The run's internal state.
                 properties:
                   cut:
                     format: date-time
                     type: string
-                    description: The investigator reads only before this time, and the verifier only after it.
+                    description: Suspects are chosen on data before this time, and tested on data after it.
                   onset:
                     format: date-time
                     type: string
-                    description: When the trouble began. Absent if none was found.
+                    description: When the harm began. Absent if none was found.
                   presumedOnset:
                     format: date-time
                     type: string
-                    description: What stands in for the onset where none was found.
+                    description: The time that is used as the onset if none was found.
                   cycle:
                     description: How many times the search has been widened.
                     type: integer
                   tests:
-                    description: Hypotheses tested so far. Each raises the bar for the next.
+                    description: Hypotheses tested so far. Each makes the next test stricter.
                     type: integer
                   tested:
                     description: Those hypotheses.
                     items:
-                      description: A hypothesis that has been put to the verifier. It keeps its number, however often it is
-                        tested.
+                      description: A hypothesis that was sent to the verifier. It keeps its number, however often it is tested.
                       properties:
                         claim:
                           description: A digest of what it claims.
                           maxLength: 253
                           type: string
                         number:
-                          description: Its place in the order of tests, which sets its bar.
+                          description: Its position in the order of tests. Later tests are stricter.
                           type: integer
                         seen:
                           format: date-time
                           type: string
-                          description: When Kubernetes' state first showed it. Absent if it rests on telemetry alone.
+                          description: When Kubernetes' state first showed it. Absent if it is based only on telemetry.
                       required:
                       - claim
                       - number
@@ -405,7 +404,7 @@ spec:
                   pending:
                     description: A model's hypotheses that wait for fresh data.
                     items:
-                      description: A culprit, its fault, and predictions that put them to the test.
+                      description: A culprit, its fault, and predictions that test them.
                       properties:
                         kind:
                           enum:
@@ -414,17 +413,17 @@ spec:
                           - Namespace
                           - External
                           type: string
-                          description: What sort of thing is blamed.
+                          description: The kind of culprit.
                         name:
                           description: Its name.
                           maxLength: 253
                           type: string
                         place:
-                          description: Where the harm starts, if the culprit only set it off. If absent, at the culprit.
+                          description: Where the harm starts, if the culprit only triggered it. If absent, at the culprit.
                           maxLength: 253
                           type: string
                         caller:
-                          description: The client whose calls to the place suffer, if it is about one edge. If absent, any.
+                          description: The calling service, if only its calls are affected. If absent, any.
                           maxLength: 253
                           type: string
                         fault:
@@ -465,7 +464,7 @@ spec:
                                 - falls
                                 type: string
                               route:
-                                description: The route that it is confined to. If absent, all of them.
+                                description: The route that it is limited to. If absent, all of them.
                                 maxLength: 1024
                                 type: string
                               peer:
@@ -533,8 +532,7 @@ spec:
                       causes:
                         description: One for each cause.
                         items:
-                          description: How to tell that a cause is gone. With neither `finding` nor `measure`, that cannot
-                            be told.
+                          description: How to tell that a cause is gone. With neither `finding` nor `measure`, it is not known.
                           properties:
                             name:
                               description: The culprit.
@@ -567,7 +565,7 @@ spec:
                                   description: Its value before the onset.
                                   type: number
                                 threshold:
-                                  description: A value beyond this, seen from the usual one, is not normal.
+                                  description: The threshold between normal and abnormal values.
                                   type: number
                               required:
                               - service
@@ -589,7 +587,7 @@ spec:
                         maxLength: 253
                         type: string
                       lag:
-                        description: Seconds by which the metrics trail what they report.
+                        description: The delay of the metrics, in seconds.
                         type: number
                       objects:
                         additionalProperties:
@@ -608,7 +606,7 @@ spec:
                         format: date-time
                         type: string
                       services:
-                        description: The services that the findings keep from working.
+                        description: The services that the findings affect.
                         items:
                           maxLength: 253
                           type: string
@@ -640,7 +638,7 @@ spec:
                             description: Its value before the onset.
                             type: number
                           threshold:
-                            description: A value beyond this, seen from the usual one, is not normal.
+                            description: The threshold between normal and abnormal values.
                             type: number
                         required:
                         - service
@@ -660,8 +658,8 @@ spec:
                     type: object
                 type: object
               brief:
-                description: 'What to read first: the harm, and each cause''s why, trigger and first step. Other fields hold
-                  the same.'
+                description: 'What to read first: the harm, and each cause''s reason, trigger and first step. Other fields
+                  hold the same.'
                 items:
                   maxLength: 1024
                   type: string
@@ -743,7 +741,7 @@ spec:
                 maxItems: 3
                 type: array
               recovery:
-                description: What became of the incident. Absent unless it is or was followed.
+                description: How the incident ended. Absent unless it is or was followed.
                 properties:
                   change:
                     description: The change that came just before the end, or before the cause went away. Absent if none is
@@ -792,7 +790,7 @@ spec:
                         description: The failed requests, or the seconds of added waiting, so far.
                         type: number
                       looks:
-                        description: How often it has been looked at.
+                        description: How often it has been checked.
                         type: integer
                       measuredUntil:
                         format: date-time
@@ -801,7 +799,7 @@ spec:
                       nextLook:
                         format: date-time
                         type: string
-                        description: When to look again. The replica that moves this time does the look.
+                        description: When to check again. The replica that changes this time does the check.
                       nextRead:
                         format: date-time
                         type: string
@@ -924,7 +922,7 @@ spec:
                     description: How many distinct alerts the list had no room for. Above 1,000 it is an estimate.
                     type: integer
                   unlistedSample:
-                    description: Hashes of some of those, by which a resend is known.
+                    description: Hashes of some unlisted alerts, to recognise resends.
                     maxLength: 9000
                     type: string
                   withheld:
@@ -934,7 +932,7 @@ spec:
                 - lastFiring
                 type: object
               workflow:
-                description: Bookkeeping of the operator.
+                description: The operator's internal state.
                 properties:
                   claim:
                     description: Who holds the run. Absent when nobody does.
@@ -954,22 +952,22 @@ spec:
                   deadline:
                     format: date-time
                     type: string
-                    description: When the run is ended, whatever it has found. Absent until a replica takes it up.
+                    description: When the run is ended, whatever it has found. Absent until a replica starts it.
                   finishedAt:
                     format: date-time
                     type: string
                     description: When the run ended.
                   notifications:
-                    description: Who is told of the verdict.
+                    description: The notifications for the verdict.
                     items:
-                      description: The verdict's way to one notification route.
+                      description: The delivery of the verdict to one notification route.
                       properties:
                         route:
                           description: The route's name in the operator's settings.
                           maxLength: 253
                           type: string
                         state:
-                          description: How far it has come.
+                          description: The state of the delivery.
                           enum:
                           - Pending
                           - Sent
@@ -1006,7 +1004,7 @@ spec:
                     type: string
                     description: The value of the annotation inquest.dev/rerun that this run answers.
                   takeovers:
-                    description: How often a replica fell silent during this run.
+                    description: How often another replica had to take this run over.
                     type: integer
                 type: object
             type: object

@@ -218,9 +218,9 @@ def test_a_report_on_an_investigation_in_the_cluster(cluster, namespace):
     options = "--kubeconfig", cluster.kubeconfig, "-n", namespace, "-o", "markdown"
     for target in ("done", "inv/done"):
         assert "inventory selects no pods" in run("report", target, *options).stdout
-    assert "Telling series" in run("report", "done", "--recording", moved(namespace), *options).stdout
+    assert "Key metrics" in run("report", "done", "--recording", moved(namespace), *options).stdout
     assert "has not finished" in run("report", "waiting", *options).stderr
-    assert f"nor an Investigation in {namespace}" in run("report", "gone", *options).stderr
+    assert f"a file or an Investigation in {namespace}" in run("report", "gone", *options).stderr
 
 
 def moved(namespace):

@@ -107,7 +107,7 @@ def test_without_working_tool_calls_it_is_driven_by_json(model, failure):
 def test_a_model_that_only_talks_is_given_up_on(model, prose):
     names, use = run(model, [prose])
     assert (names, use.calls) == ([], 4)
-    assert "no valid one" in use.stopped
+    assert "no valid call" in use.stopped
 
 
 @pytest.mark.parametrize("reply", [HANG, DRIP], ids=["hangs", "drips"])

@@ -90,7 +90,7 @@ def test_a_true_prediction_does_not_convict_an_innocent(model, claim):
         (Error(500), "500"),
         (HANG, "model.timeout"),
         (sql("select 1"), "repeated"),
-        ('{"name": "sql", "arguments": {"query": "select 1"}}', "no valid one"),
+        ('{"name": "sql", "arguments": {"query": "select 1"}}', "no valid call"),
     ],
     ids=["401", "429", "500", "hangs", "repeats", "text"],
 )

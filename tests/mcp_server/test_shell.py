@@ -80,7 +80,7 @@ def test_output_is_bounded_and_cannot_steer_the_terminal(shell, folder):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["query", "nowhere", "select 1"], "nowhere is no folder"),
+        (["query", "nowhere", "select 1"], "nowhere is not a folder"),
         (["query", "{}", "drop view logs"], "single SELECT"),
         (["query", "{}", "selec 1"], "syntax error"),
         (["query", "{}", "select 1", "--service", "cart"], "are for namespace/NAME"),

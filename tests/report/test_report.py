@@ -113,7 +113,7 @@ def test_a_stored_investigation_is_reported_as_it_stands(save):
     assert page == run(STORED, "-o", "markdown").stdout
     assert "inventory selects no pods" in page
     assert "--recording" in page
-    assert "Telling series" not in page
+    assert "Key metrics" not in page
 
 
 def test_its_recording_adds_the_series_and_the_files_ending_picks_the_format(tmp_path):
@@ -121,7 +121,7 @@ def test_its_recording_adds_the_series_and_the_files_ending_picks_the_format(tmp
         assert run(STORED, "--recording", QUIET, "--file", tmp_path / name).exit_code == 0
         page = (tmp_path / name).read_text()
         assert page.startswith(opening)
-        assert "Telling series" in page
+        assert "Key metrics" in page
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_what_cannot_be_reported_is_one_line(content, message):
 
 def test_the_recording_of_another_incident_is_refused():
     result = run("-", "--recording", QUIET, input=STORED.read_text().replace("2026-05-26", "2026-05-27"))
-    assert "is of another incident" in result.stderr
+    assert "recording of another incident" in result.stderr
 
 
 def test_a_run_that_saw_nothing_or_failed_is_reported_too(tmp_path):

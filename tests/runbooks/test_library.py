@@ -44,7 +44,7 @@ def test_each_fault_has_a_runbook_with_steps_for_it(fault, runbook):
     assert page.name == (runbook or vocabulary()[fault].runbook)
     page.check({name.lower() for name in vocabulary()}, None)
     steps = page.steps(CART | dict.fromkeys(PLACEHOLDERS, "x"), {fault})
-    assert steps and not re.search(r"\{\w|rollout undo|\bPOD\b", str(steps))
+    assert steps and not re.search(r"\{\w|rollout undo|\b(POD|IMAGE)\b", str(steps))
 
 
 def test_the_manuals_table_is_what_the_catalog_generates():

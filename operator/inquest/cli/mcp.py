@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Serve one incident over MCP, on standard input and output. With no TARGET, serve a cluster's Investigations.
 
-    The agent sees only the time before the cut, and learns only which rule of proof a hypothesis failed.
+    The agent sees no held-back data, and learns only which rule of proof a hypothesis failed.
     """
     from inquest.mcp.investigations import ClusterTools
     from inquest.mcp.server import IncidentTools, serve

@@ -57,7 +57,7 @@ def _lines(investigation: Investigation, *, wide: bool) -> Iterator[str]:
         yield from _section("Next steps", _bullets(status.suspects[0].next_steps, wrap=False))
     moments = [f"{moment.at:%H:%M:%S}Z {moment.what}" for moment in status.timeline]
     yield from _section("Timeline", [line for moment in moments for line in _wrapped(moment, LABEL, hang=10)])
-    yield from _section("Not seen", _bullets(status.gaps))
+    yield from _section("Gaps", _bullets(status.gaps))
     if use := status.work.model:
         queries = _bullets(use.queries, wrap=False) if wide else []
         yield from _section("Model", [*_wrapped(cost(use), LABEL), *queries])

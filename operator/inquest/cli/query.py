@@ -20,9 +20,11 @@ CHARACTERS_A_ROW = 100_000
 @click.command(epilog=TARGETS)
 @target
 @click.argument("sql", required=False)
-@click.option("--rows", type=click.IntRange(1, 100_000), default=200, show_default=True, help="The most to print.")
-@click.option("--minutes", type=int, metavar="N", help="First load this much of the time before the cut.")
-@click.option("--of", "services", multiple=True, metavar="SERVICE", help="Whose spans and logs --minutes loads.")
+@click.option(
+    "--rows", type=click.IntRange(1, 100_000), default=200, show_default=True, help="The maximum number of rows."
+)
+@click.option("--minutes", type=int, metavar="N", help="First load this many minutes before the cut.")
+@click.option("--of", "services", multiple=True, metavar="SERVICE", help="Load only this service's spans and logs.")
 @click.option("--promql", multiple=True, metavar="NAME=QUERY", help="First load this query as the metric NAME.")
 @click.option("--runbook", metavar="WORDS", help="Print the runbook with this name, or the best match.")
 @click.option("--signals", "subject", metavar="SUBJECT", help="List what can be predicted about a service or node.")
@@ -71,7 +73,7 @@ def command(
         finite = (None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in row)
         click.echo(json.dumps(dict(zip(found.columns, finite, strict=True))))
     if found.more:
-        note(f"Cut after {len(found.rows)} rows. See --rows.")
+        note(f"Showing only the first {len(found.rows)} rows. Raise --rows for more.")
     return None
 
 

@@ -19,7 +19,12 @@ from inquest.cli.terminal import note
     type=click.Choice(["html", "markdown"]),
     help="The format.  [default: html, or by --file's ending]",
 )
-@click.option("--recording", type=click.Path(path_type=Path), metavar="DIR", help="An Investigation's telemetry.")
+@click.option(
+    "--recording",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A recording with the Investigation's telemetry.",
+)
 @options.namespace
 @options.cluster
 @options.config
@@ -32,10 +37,10 @@ def command(
     context: str | None,
     config: Path | None,
 ) -> None:
-    """Write a finished investigation up as one self-contained HTML page, or as Markdown for a post-mortem.
+    """Write a finished investigation as one self-contained HTML page, or as Markdown for a post-mortem.
 
     TARGET is a recording's folder, a file with an Investigation in YAML or JSON (- for stdin), or the name of one in
-    the cluster. HTML that would land in a terminal goes to inquest-NAME.html instead.
+    the cluster. On a terminal, HTML is written to inquest-NAME.html.
     """
     from inquest.cli.reporting import subject
     from inquest.report import render

@@ -28,7 +28,7 @@ from inquest.settings import Settings
 
 MAX_FILE = 4 << 20  # The API server stores no object over 1.5 MiB, and indented it is larger.
 
-_NO_TELEMETRY = "This report has no series or log templates: give it the run's recording with --recording."
+_NO_TELEMETRY = "This report has no charts or log patterns: give it the run's recording with --recording."
 
 
 def subject(
@@ -37,7 +37,7 @@ def subject(
     path = Path(target)
     if path.is_dir() or path.name == MANIFEST:
         if recording:
-            raise InquestError("--recording goes with an Investigation, not with another recording.")
+            raise InquestError("--recording needs an Investigation as the target, not another recording.")
         return _replayed(path if path.is_dir() else path.parent, settings)
     if target == "-" or path.exists() or path.suffix in (".yaml", ".yml", ".json"):
         investigation = _finished(_from_file(target), target)
@@ -59,7 +59,9 @@ def subject(
             address = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/{PLURAL}/{name}"
             investigation = _finished(backends.kubernetes.api.json(address), target)
         except SourceError as error:
-            raise InquestError(f"{target} is no folder or file, nor an Investigation in {namespace}: {error}") from None
+            raise InquestError(
+                f"{target} is not a folder, a file or an Investigation in {namespace}: {error}"
+            ) from None
         if recording:
             return investigation, _recorded(investigation, recording, settings)
         around = cut.timestamp() if (cut := investigation.status.work.cut) else None
@@ -74,7 +76,7 @@ def _finished(document: Any, target: str) -> Investigation:
     except ValidationError as error:
         raise InquestError(f"{target}: {first_problem(error)}") from None
     if not (phase := investigation.status.phase) or not phase.finished:
-        raise InquestError(f"{target} has not finished: it is {phase or 'not yet taken up by an operator'}.")
+        raise InquestError(f"{target} has not finished: it is {phase or 'not yet started by an operator'}.")
     return investigation
 
 
@@ -83,7 +85,9 @@ def _recorded(investigation: Investigation, folder: Path, settings: Settings) ->
     manifest = recording.manifest
     elsewhere = manifest.namespace != investigation.metadata.get("namespace", manifest.namespace)
     if elsewhere or (cut and not manifest.start <= cut <= manifest.end):
-        raise InquestError(f"{folder} is of another incident, in {manifest.namespace} at {manifest.end:%F %R} UTC.")
+        raise InquestError(
+            f"{folder} is a recording of another incident, in {manifest.namespace} at {manifest.end:%F %R} UTC."
+        )
     return _measured(investigation, recording, settings)
 
 
@@ -109,7 +113,7 @@ def _from_file(name: str) -> Any:
     with click.open_file(name, "rb") as file:
         content = file.read(MAX_FILE + 1)
     if len(content) > MAX_FILE:
-        raise InquestError(f"{name}: larger than {MAX_FILE >> 20} MiB, which no Investigation is")
+        raise InquestError(f"{name}: larger than {MAX_FILE >> 20} MiB, too large for an Investigation")
     try:
         try:
             documents: list[Any] = [json.loads(content)]

@@ -21,8 +21,8 @@ NO_FRESH_DATA = 4
 @click.option("--falls", multiple=True, metavar="SIGNAL[=DETAIL]", help="Predict that this is lower than before.")
 @click.option("--promql", multiple=True, metavar="NAME=QUERY", help="The query behind the metric NAME.")
 @click.option("--kind", default="Service", show_default=True, help="Service, Node, Namespace or External.")
-@click.option("--place", metavar="NAME", help="Where the harm starts, if CULPRIT only set it off.")
-@click.option("--caller", metavar="NAME", help="If only one edge suffers: the client that calls the place.")
+@click.option("--place", metavar="NAME", help="Where the harm starts, if CULPRIT only triggered it.")
+@click.option("--caller", metavar="NAME", help="The calling service, if only its calls are affected.")
 def command(
     incident: "Incident",
     culprit: str,
@@ -34,7 +34,7 @@ def command(
     place: str | None,
     caller: str | None,
 ) -> None:
-    """Test that CULPRIT has FAULT, by predictions about the data after the cut. Each test raises the bar for the next.
+    """Test that CULPRIT has FAULT, by predictions about the data after the cut. Each test makes the next stricter.
 
     \b
       inquest verify DIR payment Errors --rises errors

@@ -69,7 +69,7 @@ class Workbench:
         self.loads += 1
         self.close()
         notes = [f"Gap: {gap.message}" for gap in found.gaps]
-        notes += ["This is a sample, so counts do not hold."] * any(covered.sampled for covered in found.coverage)
+        notes += ["This is a sample, so counts are not exact."] * any(covered.sampled for covered in found.coverage)
         return "\n".join([f"Read {len(new)} rows, and {table} now has {len(rows)}.", *notes])
 
     def close(self) -> None:
@@ -181,7 +181,7 @@ class Forecast(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     signal: Signal = Field(description="What is measured.")
-    detail: str = Field("", description="As `signals` spells it.")
+    detail: str = Field("", description="As `signals` prints it.")
     direction: Literal["rises", "falls"] = Field("rises", description="Against the baseline. Default: rises.")
     subject: str | None = Field(None, description="Where it is measured. Default: the place.")
     route: str | None = Field(None, description="Only this route.")
@@ -196,8 +196,8 @@ class Submit(Action):
     statement: str = Field("", json_schema_extra={"maxLength": 160}, description="What broke and why, in a sentence.")
     kind: Kind = Field(Kind.SERVICE, description="What the culprit is. Default: Service.")
     name: str = Field(min_length=1, description="The culprit.")
-    place: str | None = Field(None, description="Where the harm starts, if the culprit only set it off.")
-    caller: str | None = Field(None, description="If only one edge suffers: the client that calls the place.")
+    place: str | None = Field(None, description="Where the harm starts, if the culprit only triggered it.")
+    caller: str | None = Field(None, description="The calling service, if only its calls are affected.")
     fault: str = Field(min_length=1, max_length=63, description="A short name, such as Errors or SlowQuery.")
     predictions: list[Forecast] = Field(min_length=1, max_length=6, description="What later data will show.")
     evidence: list[str] | None = Field(

@@ -129,11 +129,11 @@ class Chat:
         if use.calls >= limits.max_calls:
             raise Stop(f"It reached model.max_calls ({limits.max_calls}).")
         if use.input_tokens + use.output_tokens + reserved > limits.max_tokens:
-            raise Stop(f"Another request could pass model.max_tokens ({limits.max_tokens}).")
+            raise Stop(f"Another request could exceed model.max_tokens ({limits.max_tokens}).")
         if time.monotonic() >= deadline:
             raise TimeoutError
         if not self._book(reserved, limits.daily_tokens):
-            raise Stop(f"Another request could pass model.daily_tokens ({limits.daily_tokens}).")
+            raise Stop(f"Another request could exceed model.daily_tokens ({limits.daily_tokens}).")
         use.calls += 1
         # Unless the server says otherwise, all that was reserved counts as spent: it may still be working.
         received = limits.reply_tokens
@@ -160,7 +160,7 @@ class Chat:
         except Exception as error:
             if limit is None:
                 return False  # The reservation stands. A reply that was paid for is not thrown away.
-            raise Stop(f"The day's tokens cannot be counted, so none are spent: {error}") from error
+            raise Stop(f"Today's tokens cannot be counted, so the model is not called: {error}") from error
 
     def _explain(self, error: Exception) -> str:
         """Servers echo the key that they refuse."""

@@ -103,7 +103,7 @@ class Investigator:
             self._seconds = self._deadline - time.monotonic()
             return found
         except TimeoutError:
-            why = f"It had not answered by model.timeout ({self._limits.timeout:g} s)."
+            why = f"It did not answer within model.timeout ({self._limits.timeout:g} s)."
         except Stop as stop:
             why = str(stop)
         except Exception as error:
@@ -145,14 +145,14 @@ class Investigator:
         found: list[Hypothesis] = []
         results = [self._carry_out(call, state, seen, found) for call in calls[:MAX_PARALLEL]]
         results += ["Too many calls at once."] * len(calls[MAX_PARALLEL:])
-        self._transcript.add(reply, calls, results or ["That was no action. Reply with one."])
+        self._transcript.add(reply, calls, results or ["That was not an action. Reply with one."])
         return {"found": found, "seen": frozenset(seen), "wasted": 0 if seen > state["seen"] else state["wasted"] + 1}
 
     def _go_on(self, state: Turn) -> Literal["ask", "end"]:
         if state["found"] or self._abstained:
             return "end"
         if state["wasted"] >= MAX_WASTED:
-            raise Stop(f"{MAX_WASTED} replies in a row repeated a call or held no valid one.")
+            raise Stop(f"{MAX_WASTED} replies in a row repeated a call or had no valid call.")
         return "ask"
 
     def _describe(self, brief: Brief, bench: Workbench, free: int) -> str:

@@ -91,7 +91,7 @@ class Database:
             return cast(dict[str, Any], json.loads(line))
         self.close()
         raise ActionError(
-            "The query's process ended, most likely for lack of memory."
+            "The query's process ended, probably because it ran out of memory."
             if answered
             else f"The query was stopped after {seconds:g} s."
         )

@@ -116,11 +116,11 @@ class Incident:
 
         outcome = self._account.update(test)
         if outcome.rule is Rule.MEASURABLE:
-            raise ActionError(f"{outcome.why} This cost no test.")
+            raise ActionError(f"{outcome.why} No test was used.")
         notes = [f'Not found before the cut: "{quote}"' for quote, at in claim.cited(self.bench).items() if not at]
         if proof := outcome.proof:
-            notes += ["The share could not be measured for certain, so the weaker test was used."] * proof.weak
-            notes += [f"The harm starts there, and {proof.name} set it off."] * (proof.name != hypothesis.name)
+            notes += ["The share could not be measured reliably, so the weaker test was used."] * proof.weak
+            notes += [f"The harm starts there, and {proof.name} triggered it."] * (proof.name != hypothesis.name)
             return Verdict("pass", notes)
         if outcome.open or outcome.rule is Rule.FRESH:
             return Verdict("no fresh data", notes)

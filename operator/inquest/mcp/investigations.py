@@ -54,7 +54,7 @@ class Read(Named):
 class ClusterTools:
     instructions = (
         "Finds and proves the root causes of incidents in Kubernetes. `list` or `start` an Investigation, and `read` "
-        "its verdict. If it is inconclusive, call `brief`, look freely, then `verify`."
+        "its verdict. If it is inconclusive, call `brief`, explore the data, then `verify`."
     )
 
     def __init__(self, settings: Settings, namespace: str | None, context: str | None) -> None:

@@ -25,7 +25,7 @@ class Briefing(Action):
 
 
 class Verify(Submit):
-    """Test a root cause on held-back data. A failure names the rule of proof. Each test raises the bar for the next."""
+    """Test a root cause on held-back data. A failure names the rule of proof. Each test makes the next stricter."""
 
     action = "verify"
 
@@ -43,7 +43,9 @@ class Tools(Protocol):
 
 
 class IncidentTools:
-    instructions = "Finds and proves the root cause of one incident. Call `brief` first, look freely, then `verify`."
+    instructions = (
+        "Finds and proves the root cause of one incident. Call `brief` first, explore the data, then `verify`."
+    )
 
     def __init__(self, incident: Incident) -> None:
         self._incident = incident

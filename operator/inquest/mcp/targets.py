@@ -25,7 +25,9 @@ def open_incident(
     kind = kind.lower()
     recorded = Path(target).exists() or not name or kind not in (*INVESTIGATION, *NAMESPACE)
     if spec != Spec() and (recorded or kind in INVESTIGATION):
-        raise InquestError("--service, --symptom and --started-at are for namespace/NAME. The others have their own.")
+        raise InquestError(
+            "--service, --symptom and --started-at are for namespace/NAME. Other targets already have them."
+        )
     if recorded:
         with closing(_recorded(Path(target), settings)) as incident:
             yield incident
@@ -58,7 +60,7 @@ def open_incident(
 
 def _recorded(folder: Path, settings: Settings) -> Incident:
     if not folder.exists():
-        raise InquestError(f"{folder} is no folder. Name a recording, investigation/NAME or namespace/NAME.")
+        raise InquestError(f"{folder} is not a folder. Name a recording, investigation/NAME or namespace/NAME.")
     recording = Recording.open(folder)
     notebook = Notebook(fingerprint(folder))
     notebook.update(lambda work: setattr(work, "cut", work.cut or recording.manifest.cut))

@@ -38,8 +38,8 @@ class Story:
         own = (
             (work.onset, "Onset", "cause"),
             (spec.started_at, "The symptom was noticed", "symptom"),
-            (work.cut, "The cut: what came later was held back for proof", "passed"),
-            (status.recovery and status.recovery.ended_at, "The symptom was gone", "passed"),
+            (work.cut, "The cut: later data was held back for proof", "passed"),
+            (status.recovery and status.recovery.ended_at, "The symptom ended", "passed"),
         )
         told = {(at, role) for at, _, role in moments}
         moments += [(at, what, role) for at, what, role in own if at and (at, role) not in told]

@@ -12,7 +12,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes links of bare addresses and mentions of @names, whatever is escaped, but not inside code.
 _LINKED = re.compile(r"://|www\.|@")
-_COMMAND = re.compile(r"(?:^|(?<=:) )(?=(?:kubectl|helm|git|flux|argocd|docker|systemctl|tc|inquest) )")
+_COMMAND = re.compile(r"(?:^|(?<=:) )(?=(?:kubectl|helm|git|flux|argocd|docker|openssl|systemctl|tc|inquest) )")
 
 
 def inert(text: str) -> str:

@@ -60,7 +60,7 @@ class Check(Model):
     query: Query = ""
     """A query or command that shows the same."""
     threshold: Line = ""
-    """What it took to pass."""
+    """The threshold for passing."""
     url: Query | None = None
     """The same in a browser. Absent unless the back end's public address is set."""
     window: Line = ""
@@ -73,15 +73,15 @@ class Cause(Model):
     account: Line
     """What broke, in one sentence."""
     chain: Line = ""
-    """The way from the cause to the symptom."""
+    """The path from the cause to the symptom."""
     checks: list[Check] = Field([], max_length=8)
     """The proof."""
     evidence: list[Line] = Field([], max_length=8)
-    """What pointed to it before the cut."""
+    """The evidence from before the cut."""
     fault: Name
     """What is wrong, from the documented vocabulary or one of your runbooks."""
     kind: Kind
-    """What sort of thing the culprit is. A workload and its Service count as one Service."""
+    """The kind of culprit. A workload and its Service count as one Service."""
     name: Name
     """The culprit."""
     next_steps: list[Line] = Field([], max_length=8)
@@ -99,20 +99,20 @@ class Cause(Model):
     share: int | None = Field(None, ge=0, le=100)
     """Its share of the symptom's harm, in per cent. Absent where none could be measured."""
     trigger: Line = ""
-    """The change or the client that set it off, with the time and the author. Absent if none is known."""
+    """The change or the client that triggered it, with the time and the author. Absent if none is known."""
 
 
 class Suspect(Model):
     """Something that was considered and is not a verified cause."""
 
     account: Line = ""
-    """Why it was suspected, and why it fell or is unproven."""
+    """Why it was suspected, and why it was ruled out or is unproven."""
     checks: list[Check] = Field([], max_length=8)
     """The checks that were run on it."""
     fault: Name
     """What seemed wrong with it."""
     kind: Kind
-    """What sort of thing it is."""
+    """The kind of suspect."""
     name: Name
     """Its name."""
     next_steps: list[Line] = Field([], max_length=8)
@@ -146,29 +146,29 @@ class ModelUse(Model):
 
 
 class Test(Model):
-    """A hypothesis that has been put to the verifier. It keeps its number, however often it is tested."""
+    """A hypothesis that was sent to the verifier. It keeps its number, however often it is tested."""
 
     claim: Name
     """A digest of what it claims."""
     number: int
-    """Its place in the order of tests, which sets its bar."""
+    """Its position in the order of tests. Later tests are stricter."""
     seen: Time | None = None
-    """When Kubernetes' state first showed it. Absent if it rests on telemetry alone."""
+    """When Kubernetes' state first showed it. Absent if it is based only on telemetry."""
 
 
 class Work(Model):
-    """Where the investigation stands, so that any replica can resume it."""
+    """The progress of the investigation, so that any replica can resume it."""
 
     cut: Time | None = None
-    """The investigator reads only before this time, and the verifier only after it."""
+    """Suspects are chosen on data before this time, and tested on data after it."""
     onset: Time | None = None
-    """When the trouble began. Absent if none was found."""
+    """When the harm began. Absent if none was found."""
     presumed_onset: Time | None = None
-    """What stands in for the onset where none was found."""
+    """The time that is used as the onset if none was found."""
     cycle: int = 0
     """How many times the search has been widened."""
     tests: int = 0
-    """Hypotheses tested so far. Each raises the bar for the next."""
+    """Hypotheses tested so far. Each makes the next test stricter."""
     tested: list[Test] = Field([], max_length=MAX_TESTED)
     """Those hypotheses."""
     wait_until: Time | None = None
@@ -193,9 +193,9 @@ class Diagnosis(Model):
     causes: list[Cause] = Field([], max_length=MAX_CAUSES)
     """Verified causes only; several when independent faults overlap."""
     gaps: list[Line] = Field([], max_length=MAX_GAPS)
-    """What could not be seen. A gap is never taken as evidence."""
+    """What could not be read. A gap is never taken as evidence."""
     harm: Line = ""
-    """What hurts, how much and since when. Absent if no harm was measured."""
+    """The impact, its size and its start. Absent if no harm was measured."""
     phase: Phase | None = None
     """Pending, Investigating or Verifying; then Confirmed, Inconclusive, or Failed if Inquest could not do its job."""
     reason: Reason | None = None
@@ -207,4 +207,4 @@ class Diagnosis(Model):
     timeline: list[Moment] = Field([], max_length=MAX_TIMELINE)
     """The onset and the changes near it."""
     work: Work = Field(default_factory=Work)
-    """Bookkeeping of the run."""
+    """The run's internal state."""

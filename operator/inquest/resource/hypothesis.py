@@ -58,7 +58,7 @@ class Prediction(Model):
     direction: Literal["rises", "falls"] = "rises"
     """How it differs from the time before the onset."""
     route: Line = ""
-    """The route that it is confined to. If absent, all of them."""
+    """The route that it is limited to. If absent, all of them."""
     peer: Name = ""
     """With a peer, it is about the subject's calls to that peer. If absent, about the requests that it serves."""
     promql: Query | None = None
@@ -66,16 +66,16 @@ class Prediction(Model):
 
 
 class Hypothesis(Model):
-    """A culprit, its fault, and predictions that put them to the test."""
+    """A culprit, its fault, and predictions that test them."""
 
     kind: Kind = Kind.SERVICE
-    """What sort of thing is blamed."""
+    """The kind of culprit."""
     name: Name
     """Its name."""
     place: Name = ""
-    """Where the harm starts, if the culprit only set it off. If absent, at the culprit."""
+    """Where the harm starts, if the culprit only triggered it. If absent, at the culprit."""
     caller: Name = ""
-    """The client whose calls to the place suffer, if it is about one edge. If absent, any."""
+    """The calling service, if only its calls are affected. If absent, any."""
     fault: Name
     """What is wrong with it."""
     statement: Line = ""

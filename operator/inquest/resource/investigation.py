@@ -78,7 +78,7 @@ class AlertRule(Model):
 
 
 class Triggers(Model):
-    """The ledger of the alerts that belong to this incident."""
+    """The alerts that belong to this incident."""
 
     alerts: list[AlertRule] = Field([], max_length=MAX_RULES)
     """The alerts, by rule and subject."""
@@ -97,13 +97,13 @@ class Triggers(Model):
     unlisted: int = 0
     """How many distinct alerts the list had no room for. Above 1,000 it is an estimate."""
     unlisted_sample: str = Field("", max_length=9 * UNLISTED_SAMPLE)
-    """Hashes of some of those, by which a resend is known."""
+    """Hashes of some unlisted alerts, to recognise resends."""
     withheld: int = 0
     """The most alerts that the sender said it had cut from one message."""
 
 
 class Claim(Model):
-    """A replica's hold on a run."""
+    """A replica's claim on a run."""
 
     replica: Name
     """Who is working on it."""
@@ -112,12 +112,12 @@ class Claim(Model):
 
 
 class Delivery(Model):
-    """The verdict's way to one notification route."""
+    """The delivery of the verdict to one notification route."""
 
     route: Name
     """The route's name in the operator's settings."""
     state: Literal["Pending", "Sent", "Abandoned"]
-    """How far it has come."""
+    """The state of the delivery."""
     verdict: Name
     """A digest of the verdict. A rerun that finds the same is not announced again."""
     about: Name | None = None
@@ -131,27 +131,27 @@ class Delivery(Model):
 
 
 class Workflow(Model):
-    """The operator's bookkeeping."""
+    """The operator's internal state."""
 
     claim: Claim | None = None
     """Who holds the run. Absent when nobody does."""
     deadline: Time | None = None
-    """When the run is ended, whatever it has found. Absent until a replica takes it up."""
+    """When the run is ended, whatever it has found. Absent until a replica starts it."""
     finished_at: Time | None = None
     """When the run ended."""
     notifications: list[Delivery] = Field([], max_length=64)
-    """Who is told of the verdict."""
+    """The notifications for the verdict."""
     rerun: Name | None = None
     """The value of the annotation inquest.dev/rerun that this run answers."""
     takeovers: int = 0
-    """How often a replica fell silent during this run."""
+    """How often another replica had to take this run over."""
 
 
 class Status(Diagnosis):
     """What Inquest found."""
 
     brief: list[Line] = Field([], max_length=24)
-    """What to read first: the harm, and each cause's why, trigger and first step. Other fields hold the same."""
+    """What to read first: the harm, and each cause's reason, trigger and first step. Other fields hold the same."""
     conditions: list[Condition] = Field(
         [], max_length=3, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
@@ -159,11 +159,11 @@ class Status(Diagnosis):
     earlier: list[EarlierVerdict] = Field([], max_length=MAX_EARLIER)
     """Verdicts whose causes went away while the symptom stayed, oldest first."""
     recovery: Recovery | None = None
-    """What became of the incident. Absent unless it is or was followed."""
+    """How the incident ended. Absent unless it is or was followed."""
     triggers: Triggers | None = None
     """The alerts of this incident. Absent if a person created the Investigation."""
     workflow: Workflow = Field(default_factory=Workflow)
-    """Bookkeeping of the operator."""
+    """The operator's internal state."""
 
 
 class Investigation(Model):

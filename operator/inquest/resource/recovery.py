@@ -10,7 +10,7 @@ MAX_EARLIER = 3
 
 
 class Measure(Model):
-    """A series that the incident moved, and the value at which it is back to normal."""
+    """A series that the incident changed, and the value at which it is back to normal."""
 
     service: Name
     """Whose series it is."""
@@ -23,11 +23,11 @@ class Measure(Model):
     usual: float
     """Its value before the onset."""
     threshold: float
-    """A value beyond this, seen from the usual one, is not normal."""
+    """The threshold between normal and abnormal values."""
 
 
 class WatchedCause(Model):
-    """How to tell that a cause is gone. With neither `finding` nor `measure`, that cannot be told."""
+    """How to tell that a cause is gone. With neither `finding` nor `measure`, it is not known."""
 
     name: Name
     """The culprit."""
@@ -47,7 +47,7 @@ class Watch(Model):
     harm: Name = ""
     """The kind of harm that `symptom` measures."""
     lag: float = 0.0
-    """Seconds by which the metrics trail what they report."""
+    """The delay of the metrics, in seconds."""
     objects: dict[str, str] = Field({})
     """For each kind of object in which a fix would show, a digest of those objects at the verdict."""
     rate: float = 0.0
@@ -57,7 +57,7 @@ class Watch(Model):
     seen: Time
     """When the run last read the incident."""
     services: list[Name] = Field([], max_length=32)
-    """The services that the findings keep from working."""
+    """The services that the findings affect."""
     step: int = 15
     """Seconds between the metrics' samples."""
     symptom: Measure | None = None
@@ -79,7 +79,7 @@ class Outcome(StrEnum):
 
 
 class Progress(Model):
-    """Where the following stands, so that any replica can go on with it."""
+    """The progress of following the incident, so that any replica can continue."""
 
     calm_margin: float = 0.0
     """By how much the samples since `calmSince` stayed within the threshold, added up. A usual sample adds 1."""
@@ -92,11 +92,11 @@ class Progress(Model):
     harm: float = 0.0
     """The failed requests, or the seconds of added waiting, so far."""
     looks: int = 0
-    """How often it has been looked at."""
+    """How often it has been checked."""
     measured_until: Time | None = None
     """The time of the symptom's last sample."""
     next_look: Time | None = None
-    """When to look again. The replica that moves this time does the look."""
+    """When to check again. The replica that changes this time does the check."""
     next_read: Time | None = None
     """The earliest time for another full read of Kubernetes' state."""
     objects: dict[str, str] = Field({})
@@ -106,7 +106,7 @@ class Progress(Model):
 
 
 class Recovery(Model):
-    """What became of a confirmed incident."""
+    """How a confirmed incident ended."""
 
     change: Line = ""
     """The change that came just before the end, or before the cause went away. Absent if none is known."""

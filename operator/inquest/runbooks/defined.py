@@ -108,4 +108,4 @@ def _check_pattern(pattern: str, line: int) -> None:
     except pa.ArrowInvalid as error:
         raise PageError(line, f"log is not an RE2 pattern: {error}") from error
     if matches_nothing_said:
-        raise PageError(line, "log matches an empty line, so it would name every error")
+        raise PageError(line, "log matches an empty line, so it would match every error")

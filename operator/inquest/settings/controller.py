@@ -28,15 +28,15 @@ class OperatorSettings(Section):
     workers: int = Field(4, ge=1)
     """How many Investigations one replica works on at once. One that waits for data holds no worker."""
     deadline: Period = 600.0
-    """The longest that a run may take, from when a replica first takes it up."""
+    """The longest that a run may take, from when a replica first starts it."""
     claim: Period = 15.0
     """How long a replica may stay silent before another takes over its runs."""
     follow: Annotated[Seconds, Field(ge=0)] = 6 * 3600.0
     """How long a confirmed incident is followed, to see whether its fix works. With 0, none is."""
     follow_interval: Period = 60.0
-    """The time between two looks at a followed incident. A look costs each source one query."""
+    """The time between checks of a followed incident. A check costs each source one query."""
     calm: Period = 120.0
-    """How long a symptom, or a cause, must stay away before it counts as gone."""
+    """How long a symptom, or a cause, must be absent before it counts as gone."""
     retention: Period = 7 * 86400.0
     """How long a finished Investigation made from alerts stays after its last firing resend."""
     resync: Period = 30.0

@@ -35,11 +35,11 @@ class ModelSettings(Section):
     daily_tokens: int = Field(2_000_000, ge=0)
     """Tokens in a UTC day, over all runs and replicas."""
     context_tokens: int = Field(16_000, ge=2_000)
-    """The most that one request and its reply may hold. It is halved whenever the server says that it is too much."""
+    """The token limit for one request and its reply. It is halved whenever the server refuses that size."""
     reply_tokens: int = Field(2_000, ge=64)
     """The longest reply, a reasoning model's thoughts included."""
     options: dict[str, JsonValue] = Field({})
-    """Further arguments for LangChain's chat model, such as `temperature` or `extra_body`."""
+    """Extra arguments for LangChain's chat model, such as `temperature` or `extra_body`."""
 
     @field_validator("name")
     @classmethod

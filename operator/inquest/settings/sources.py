@@ -74,7 +74,7 @@ class Limits(Section):
     timeout: Annotated[Seconds, Field(gt=0)] = 10.0
     """How long one request may take, retries included."""
     concurrency: int = Field(8, ge=1, le=64)
-    """The most requests that one replica has open to this back end, over all its runs."""
+    """The limit on one replica's concurrent requests to this back end."""
 
 
 class Backend(Limits):
@@ -83,14 +83,14 @@ class Backend(Limits):
     tenant: str | None = None
     """Sent as X-Scope-OrgID."""
     headers: dict[str, SecretStr] = Field({})
-    """Further headers for each request."""
+    """Extra headers for each request."""
     authorization: Authorization = Field(default_factory=Authorization)
     basic_auth: BasicAuth = Field(default_factory=BasicAuth)
     tls_config: TlsConfig = Field(default_factory=TlsConfig)
     datasource: str | None = None
     """The UID of this back end's data source in Grafana, for links."""
     namespace: str | None = None
-    """The namespace of data that names none. `*` gives it to any namespace with a service of that name."""
+    """The namespace for data that has none. `*` gives it to any namespace with a service of that name."""
     delay: Seconds = 0.0
     """How long data may take to arrive. Newer data is not read."""
 
@@ -122,23 +122,23 @@ class Convention(Section):
     failed: list[str] = Field([])
     """Label matchers for failed requests. The first whose label exists is used."""
     also_failed: list[str] = Field([])
-    """Label matchers for further failed requests, such as gRPC errors inside HTTP 200. All are used."""
+    """Label matchers for other failed requests, such as gRPC errors inside HTTP 200. All are used."""
     failed_counter: str | None = None
     """A counter of failed requests, where no label tells them apart."""
     rejected: list[str] = Field([])
     """Label matchers for requests answered 401, 403, 404 or 429. All whose label exists are used."""
     route_labels: list[Label] = Field([])
-    """Labels that may name the route. The first that a series has counts."""
+    """Labels that may name the route. The first one present is used."""
     peer_labels: list[Label] = Field([])
-    """For a client's metrics, labels that may name what it called. The first that a series has counts."""
+    """For a client's metrics, labels that may name what it called. The first one present is used."""
     peer_namespace_label: Label | None = None
     """The label for the namespace of what it called."""
     service_labels: list[Label] = Field(["service_name", "service", "app", "application", "pod", "job"])
-    """Labels that may name the service. The first that a series has counts."""
+    """Labels that may name the service. The first one present is used."""
     namespace_labels: list[Label] = Field(list(METRIC_NAMESPACE_LABELS))
-    """Labels that may name the namespace. The first that a series has counts."""
+    """Labels that may name the namespace. The first one present is used."""
     namespace_fix: str | None = None
-    """What a gap advises where its series name no namespace."""
+    """The advice to show if its series have no namespace."""
     relayed: bool = False
     """A collector exposes it for others, so a plain `namespace` label may be the collector's own."""
 
@@ -149,9 +149,9 @@ class PrometheusSettings(Backend):
     conventions: list[Convention] = Field([])
     """Your own request metrics. They take precedence over the built-in conventions."""
     queries: dict[str, str] = Field({})
-    """Further metrics by name, as PromQL. Each is confined to the namespace, and should keep `service` or `pod`."""
+    """Extra metrics by name, as PromQL. Each is limited to the namespace, and should keep `service` or `pod`."""
     max_series: int = Field(2000, ge=1)
-    """The most series to take from one query."""
+    """The limit on series from one query."""
 
 
 class TraceSettings(Backend):
@@ -180,7 +180,7 @@ class LokiSettings(Backend):
 
 class KubernetesSettings(Limits):
     max_objects: int = Field(5000, ge=1)
-    """The most objects of one kind to read from a namespace."""
+    """The limit on objects of one kind in a namespace."""
 
 
 class ClusterSettings(Section):
