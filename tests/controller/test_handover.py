@@ -8,7 +8,7 @@ from inquest.controller.events import Events
 from inquest.controller.followups import FollowUps
 from inquest.controller.intake import Intake
 from inquest.settings.controller import ControllerSettings
-from inquest.sources.kubernetes import configure
+from inquest.sources.kubeclient import configure
 from tests.controller.support import alert
 
 CAUSE = {"kind": "Service", "name": "inventory", "fault": "Errors", "account": "It fails.", "path": ["frontend"]}

@@ -2,6 +2,8 @@
 
 import base64
 import gzip
+import json
+import os
 import socket
 import ssl
 import threading
@@ -9,20 +11,26 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
+import urllib3
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from pydantic import ValidationError
 
+from inquest.errors import SourceError
 from inquest.evidence.tables import Window
 from inquest.settings.sources import SourceSettings
-from inquest.sources import http
+from inquest.sources import client
 from lab.servers import Loki
 from lab.servers.certificates import self_signed
 from lab.servers.process import free_port, wait_for
 from tests.sources.standins import forward
-from tests.sources.support import calls, column, everything, gaps
+from tests.sources.support import calls, column, everything, gaps, kubeconfig
 
 NO_SERVICES = {"services": []}
+EMPTY = {"status": "success", "data": {"result": []}}
 
 
 def spans(backends):
@@ -84,23 +92,88 @@ def test_a_password_is_sent_and_never_repeated(connect, serve, caplog, in_url):
     assert sent not in shown
 
 
-def test_a_private_authority_and_a_client_certificate(connect, serve, tmp_path):
+@pytest.fixture(params=["jaeger", "prometheus", "kubernetes"])
+def section(request):
+    """One back end for each library that sends requests."""
+    return request.param
+
+
+@pytest.fixture
+def ask(connect, section, tmp_path):
+    """Sends one request, and gives what went wrong, if anything."""
+
+    def ask(url, **settings):
+        try:
+            if section == "kubernetes":
+                connect(kubeconfig(tmp_path, {"server": url}), kubernetes=settings).kubernetes.api.json("/")
+            elif section == "prometheus":
+                connect(prometheus={"url": url, **settings}).prometheus.api.instant("1", 0)
+            else:
+                connect(jaeger={"url": url, **settings}).traces.client.json("/")
+        except SourceError as error:
+            return str(error)
+        return ""
+
+    return ask
+
+
+@pytest.mark.parametrize("section", ["jaeger", "prometheus"])
+def test_a_private_authority_and_a_client_certificate(ask, section, serve, tmp_path):
     certificate, key = self_signed(tmp_path)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     tls.load_cert_chain(certificate, key)
     tls.verify_mode = ssl.CERT_REQUIRED
-    url = serve(lambda _: NO_SERVICES, tls=tls).url
+    url = serve(lambda _: EMPTY, tls=tls).url
 
     def problem(**config):
-        return gaps(spans(connect(jaeger={"url": url, "tls_config": config})))
+        return ask(url, tls_config=config)
 
-    client = {"cert_file": certificate, "key_file": key}
-    assert problem(ca_file=certificate, **client) == ""
-    assert problem(insecure_skip_verify=True, **client) == ""
-    assert "jaeger.tls_config.ca_file" in problem(**client)
-    assert "jaeger.tls_config.cert_file" in problem(ca_file=certificate)
-    assert "jaeger.tls_config.server_name" in problem(ca_file=certificate, server_name="other", **client)
+    own = {"cert_file": certificate, "key_file": key}
+    assert problem(ca_file=certificate, **own) == ""
+    assert problem(insecure_skip_verify=True, **own) == ""
+    assert f"{section}.tls_config.ca_file" in problem(**own)
+    assert f"{section}.tls_config.cert_file" in problem(ca_file=certificate)
+    assert f"{section}.tls_config.server_name" in problem(ca_file=certificate, server_name="other", **own)
     assert "absent: No such file" in problem(ca_file=tmp_path / "absent")
+
+
+def test_a_cluster_whose_certificate_fails_the_strict_checks_is_reached(connect, serve, tmp_path, monkeypatch):
+    """Older EKS clusters' have no authority key identifier, which urllib3 demands from Python 3.13 on."""
+    authority, key = self_signed(tmp_path)
+    issuer = x509.load_pem_x509_certificate(authority.read_bytes())
+    secret = serialization.load_pem_private_key(key.read_bytes(), None)
+    subject, dates = x509.Name.from_rfc4514_string("CN=api"), (issuer.not_valid_before_utc, issuer.not_valid_after_utc)
+    for file, name, extension in (
+        (authority, issuer.subject, x509.BasicConstraints(ca=True, path_length=None)),
+        (leaf := tmp_path / "leaf.crt", subject, x509.SubjectAlternativeName([x509.DNSName("api")])),
+    ):
+        builder = x509.CertificateBuilder(issuer.subject, name, secret.public_key(), 1 + (file is leaf), *dates)
+        signed = builder.add_extension(extension, critical=file is authority).sign(secret, hashes.SHA256())
+        file.write_bytes(signed.public_bytes(serialization.Encoding.PEM))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(leaf, key)
+    url = serve(lambda _: EMPTY, tls=tls).url
+    strict = partial(urllib3.util.create_urllib3_context, verify_flags=ssl.VERIFY_X509_STRICT)
+    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", strict)
+    with pytest.raises(urllib3.exceptions.SSLError, match="Missing Authority Key Identifier"):
+        urllib3.PoolManager(ca_certs=authority, server_hostname="api", retries=False).request("GET", url)
+
+    cluster = {"server": url, "certificate-authority": str(authority), "tls-server-name": "api"}
+    assert connect(kubeconfig(tmp_path, cluster)).kubernetes.api.json("/") == EMPTY
+    with pytest.raises(SourceError, match="CERTIFICATE_VERIFY_FAILED"):
+        connect(kubeconfig(tmp_path, cluster | {"tls-server-name": "other"})).kubernetes.api.json("/")
+
+
+def test_the_proxy_of_the_environment_is_used_unless_the_host_is_exempt(ask, serve, monkeypatch):
+    proxy, server = serve(lambda _: EMPTY), serve(lambda _: EMPTY)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:secret@"))
+    assert ask(server.url) == ""
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert ask(server.url) == ""
+    assert [each.headers["Proxy-Authorization"] for each in proxy.requests] == ["Basic bWU6c2VjcmV0"]
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("url", ["jaeger:16686", "ftp://jaeger", "http://", "http://jaeger:port", "http://a b"])
@@ -127,14 +200,13 @@ def test_another_program_at_the_address_is_a_gap(connect, serve, body):
     assert [part in gap.message for part, gap in zip(wanted, evidence.gaps, strict=True)] == [True] * 3
 
 
-def test_a_hiccup_is_retried(connect, serve):
-    answers = [NO_SERVICES, (429, "busy"), (503, "starting")]
-    assert not spans(connect(jaeger={"url": serve(lambda _: answers.pop()).url})).gaps
+def test_a_hiccup_is_retried(ask, serve):
+    answers = [EMPTY, (429, "busy"), (503, "starting")]
+    assert (ask(serve(lambda _: answers.pop()).url), answers) == ("", [])
 
 
-def test_an_endless_answer_is_dropped(connect, serve):
-    server = serve(lambda _: iter(lambda: b" " * 2**20, None))
-    assert "passed 32 MiB" in gaps(spans(connect(jaeger={"url": server.url})))
+def test_an_endless_answer_is_dropped(ask, serve):
+    assert "passed 32 MiB" in ask(serve(lambda _: iter(lambda: b" " * 2**20, None)).url)
 
 
 @pytest.mark.parametrize("trickle", [False, True])
@@ -152,14 +224,14 @@ def test_a_hanging_back_end_is_a_gap_and_the_others_are_read(connect, serve, pro
 
 
 def test_a_back_end_that_is_down_is_left_alone_and_then_tried_again(connect, serve, monkeypatch):
-    monkeypatch.setattr(http, "PAUSES", (0, 0))
-    monkeypatch.setattr(http, "REST", 600)
+    monkeypatch.setattr(client, "PAUSES", (0, 0))
+    monkeypatch.setattr(client, "REST", 600)
     server = serve(lambda _: (503, "overloaded"))
     backends = connect(jaeger={"url": server.url})
     assert all("overloaded" in gaps(spans(backends)) for _ in range(50))
-    assert len(server.requests) == 3 * http.FAILURES
+    assert len(server.requests) == 3 * client.FAILURES
 
-    monkeypatch.setattr(http, "REST", 0.3)
+    monkeypatch.setattr(client, "REST", 0.3)
     backends = connect(jaeger={"url": server.url})
     assert all(spans(backends).gaps for _ in range(5))
     server.answer = lambda _: NO_SERVICES
@@ -199,21 +271,33 @@ def raw_server(pieces, pause=0.0):
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
-def test_headers_that_trickle_are_a_gap(connect):
-    with raw_server([b"HTTP/1.1 200 OK\r\nServer: ", *[b"x"] * 50_000], pause=0.05) as url:
-        assert "did not answer within 0.5 s" in gaps(spans(connect(jaeger={"url": url, "timeout": 0.5})))
+@pytest.mark.parametrize("start", [b"Server: ", b"Content-Length: 99999\r\n\r\n"], ids=["headers", "body"])
+def test_an_answer_that_trickles_is_given_up(ask, start):
+    with raw_server([b"HTTP/1.1 200 OK\r\n" + start, *[b"x"] * 50_000], pause=0.05) as url:
+        assert "did not answer within 0.5 s" in ask(url, timeout=0.5)
 
 
-def test_a_compressed_answer_is_unpacked_only_up_to_the_limit(connect, monkeypatch):
-    monkeypatch.setattr(http, "MAX_BYTES", 1 << 20)
+def test_an_answer_that_breaks_off_is_not_taken_for_whole(ask, monkeypatch):
+    monkeypatch.setattr(client, "PAUSES", ())
+    with raw_server([b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n", json.dumps(EMPTY).encode()]) as url:
+        assert "cannot be reached" in ask(url)
+
+
+def test_a_redirect_is_not_followed(ask, serve):
+    elsewhere = serve(lambda _: EMPTY)
+    with raw_server([f"HTTP/1.1 302 Found\r\nLocation: {elsewhere.url}\r\nContent-Length: 0\r\n\r\n".encode()]) as url:
+        assert "answered 302" in ask(url)
+    assert not elsewhere.requests
+
+
+def test_a_compressed_answer_is_unpacked_only_up_to_the_limit(ask, monkeypatch):
+    monkeypatch.setattr(client, "MAX_BYTES", 1 << 20)
     head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
-    with raw_server([head, gzip.compress(b'{"services": []}')]) as url:
-        assert connect(jaeger={"url": url}).traces.client.json("/") == NO_SERVICES
+    with raw_server([head, gzip.compress(json.dumps(EMPTY).encode())]) as url:
+        assert ask(url) == ""
     with raw_server([head, gzip.compress(bytes(50 << 20))]) as url:
-        client = connect(jaeger={"url": url}).traces.client
         tracemalloc.start()
-        with pytest.raises(http.TooLarge):
-            client.get("/")
+        problem = ask(url)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak < 10 << 20
+    assert ("passed 1 MiB" in problem, peak < 10 << 20) == (True, True)

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from inquest.errors import SourceError
 from inquest.evidence.tables import SCHEMAS, Window
 from inquest.sources import otlp, promql
-from inquest.sources.http import Client
+from inquest.sources.http import HttpClient
+from inquest.sources.kubeclient import KubeClient
 from inquest.sources.podlogs import parse_lines
 from inquest.sources.promapi import Grid, parse_matrix
 from inquest.sources.scope import quote
@@ -171,17 +172,22 @@ def for_each_query(answer, batch):
 
 
 @pytest.mark.parametrize("store", ANSWERS)
-def test_a_damaged_answer_never_raises(connect, monkeypatch, tmp_path, store):
+def test_a_damaged_answer_never_raises(connect, monkeypatch, serve, tmp_path, store):
+    server = serve(None)
+
     def read(answers):
         def get(_, path, params=None, **__):
             answer = next(answer for end, answer in answers.items() if path.endswith(end))
             return json.dumps(for_each_query(answer, (params or {}).get("query", ""))).encode()
 
-        monkeypatch.setattr(Client, "get", get)
-        nowhere = "http://127.0.0.1:1"
+        monkeypatch.setattr(HttpClient, "get", get)
+        monkeypatch.setattr(KubeClient, "get", get)
+        server.answer = lambda request: get(None, request.path, request.query)
         cluster = store == "kubernetes"
         backends = (
-            connect(kubeconfig(tmp_path, {"server": nowhere})) if cluster else connect(**{store: {"url": nowhere}})
+            connect(kubeconfig(tmp_path, {"server": server.url}))
+            if cluster
+            else connect(**{store: {"url": server.url}})
         )
         source = backends.source("shop", END)
         evidence = source.state() + source.read(Window(END - 30, END))

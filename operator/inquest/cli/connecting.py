@@ -10,7 +10,7 @@ from inquest.errors import InquestError, SettingsError, SourceError
 from inquest.evidence.tables import Window
 from inquest.settings import Settings
 from inquest.sources import locate
-from inquest.sources.http import Refusal
+from inquest.sources.client import Refusal
 from inquest.sources.kubernetes import Kubernetes
 from inquest.sources.live import LiveSource
 

@@ -1,13 +1,15 @@
 """The Investigations in a cluster, read and created with the user's credentials."""
 
 import time
-from urllib.parse import quote
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from inquest.cli.terminal import note
 from inquest.errors import InquestError
-from inquest.resource.investigation import GROUP, PLURAL, VERSION, Investigation
+from inquest.resource.investigation import Investigation
 from inquest.resource.spec import Spec
-from inquest.sources.http import Refusal
+from inquest.sources.client import Refusal
+from inquest.sources.kubeclient import METADATA_ONLY, investigations
 from inquest.sources.kubernetes import Kubernetes
 
 POLL = 0.5  # seconds
@@ -17,30 +19,24 @@ UNCLAIMED = 60.0  # Seconds after which an Investigation with no status means th
 class Installed:
     def __init__(self, kubernetes: Kubernetes, namespace: str | None) -> None:
         self._api, self._namespace = kubernetes.api, namespace or kubernetes.default_namespace
-        self._path = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(self._namespace, safe='')}/{PLURAL}"
 
     def get(self, name: str) -> Investigation:
-        try:
-            return Investigation.model_validate(self._api.json(f"{self._path}/{quote(name, safe='')}"))
-        except Refusal as refusal:
-            raise self._explained(refusal) from None
+        with _explained():
+            return Investigation.model_validate(self._api.json(investigations(self._namespace, name)))
 
     def newest(self) -> Investigation:
-        try:
-            accept = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
-            listed = [item["metadata"] for item in self._api.json(self._path, headers=accept)["items"] or []]
-        except Refusal as refusal:
-            raise self._explained(refusal) from None
+        with _explained():
+            listed = [
+                item["metadata"] for item in self._api.items(investigations(self._namespace), headers=METADATA_ONLY)
+            ]
         if not listed:
             raise InquestError(f"The namespace {self._namespace} has no Investigations.")
         return self.get(max(listed, key=lambda each: (each["creationTimestamp"], each["name"]))["name"])
 
     def create(self, spec: Spec) -> Investigation:
         body = Investigation(metadata={"generateName": "manual-"}, spec=spec).wire()
-        try:
-            return Investigation.model_validate(self._api.write("POST", self._path, body))
-        except Refusal as refusal:
-            raise self._explained(refusal) from None
+        with _explained():
+            return Investigation.model_validate(self._api.write("POST", investigations(self._namespace), body))
 
     def follow(self, investigation: Investigation) -> Investigation:
         """Wait for its end, and tell each change on stderr."""
@@ -55,7 +51,14 @@ class Installed:
             investigation = self.get(name)
         return investigation
 
-    def _explained(self, refusal: Refusal) -> InquestError:
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
         if refusal.status == 404 and '"' not in refusal.reason:  # It names no object, so the route itself is missing.
-            return InquestError("Inquest is not installed in this cluster: it has no Investigation CRD.")
-        return InquestError(f"{refusal.reason}.") if refusal.status in (403, 404) else refusal
+            raise InquestError("Inquest is not installed in this cluster: it has no Investigation CRD.") from None
+        if refusal.status in (403, 404):
+            raise InquestError(f"{refusal.reason}.") from None
+        raise

@@ -9,7 +9,6 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 import yaml
@@ -23,7 +22,7 @@ from inquest.evidence.recording import Recording
 from inquest.evidence.source import Source
 from inquest.report.exhibits import Exhibits, gather
 from inquest.resource.diagnosis import Diagnosis, Work
-from inquest.resource.investigation import GROUP, KIND, PLURAL, VERSION, Investigation
+from inquest.resource.investigation import KIND, Investigation
 from inquest.settings import Settings
 
 MAX_FILE = 4 << 20  # The API server stores no object over 1.5 MiB, and indented it is larger.
@@ -46,6 +45,7 @@ def subject(
         return investigation, Exhibits(gaps=[_NO_TELEMETRY] if investigation.status.work.cut else [])
 
     from inquest.mcp.targets import INVESTIGATION
+    from inquest.sources.kubeclient import investigations
     from inquest.sources.live import Backends
 
     kind, _, name = target.rpartition("/")
@@ -56,8 +56,7 @@ def subject(
         try:
             if not backends.kubernetes:
                 raise SourceError(backends.no_kubernetes)
-            address = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/{PLURAL}/{name}"
-            investigation = _finished(backends.kubernetes.api.json(address), target)
+            investigation = _finished(backends.kubernetes.api.json(investigations(namespace, name)), target)
         except SourceError as error:
             raise InquestError(
                 f"{target} is not a folder, a file or an Investigation in {namespace}: {error}"

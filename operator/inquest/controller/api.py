@@ -1,31 +1,39 @@
-"""The operator's requests to the API server, in plain JSON.
+"""The controller's requests to the API server: the Kubernetes client, called from the event loop.
 
-The `kubernetes` package finds the credentials. Its models are not used: they cost more memory than the rest of the
-operator. Every change of a status goes through `update`, and so has a `resourceVersion` precondition.
+Every change of a status goes through `update`, and so has a `resourceVersion` precondition.
 """
 
 import asyncio
-import json
-import random
+import logging
 import ssl
+import threading
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
-import aiohttp
 import kopf
 from kubernetes.client import Configuration
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_fixed
 
 from inquest.controller import metrics
 from inquest.controller.stored import Json, Ref, Stored
-from inquest.errors import InquestError
-from inquest.resource.investigation import GROUP, PLURAL, VERSION
-from inquest.sources.http import tls_context
-from inquest.sources.kubernetes import access
+from inquest.errors import InquestError, SourceError
+from inquest.settings.sources import Limits
+from inquest.sources.access import tls_context
+from inquest.sources.client import Attempt, Refusal, Unreachable
+from inquest.sources.kubeclient import METADATA_ONLY, KubeClient, access, investigations
 
 TIMEOUT = 10  # seconds: a healthy API server answers in milliseconds, and every caller can try again
+THREADS = 32  # requests at once: the webhook takes half of them at most
 PAGE = 200  # objects: a few megabytes at most
-CONFLICTS = 12  # each one means that another writer got through, so this many in a row is rare even in a storm
-METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+MAX_OBJECT = 3 << 19  # bytes: the most that etcd stores
+STARTUP_TRIES = 15  # half a minute for an API server that is restarting
+CRD_TRIES = 3  # a few seconds for a CRD that was only just applied
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class ApiError(InquestError):
@@ -40,16 +48,19 @@ class Gone(ApiError):
     """The API server says that the object, or its namespace, does not exist or is being deleted."""
 
 
+class _Direct(KubeClient):
+    """Sends each read at once, and once. The controller has its own retries, and must not rest while claims lapse."""
+
+    def call(self, send: Callable[[Attempt[Any]], T]) -> T:
+        return self.once(send)
+
+
 class Api:
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
-        login = self.login()
-        self._server = login.server.rstrip("/")
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=login.as_ssl_context()),
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT),
-            proxy=login.proxy_url,
-        )
+        self._client = _Direct(configuration, Limits(timeout=TIMEOUT, concurrency=THREADS))
+        self._client.max_bytes = PAGE * MAX_OBJECT
+        self._threads = ThreadPoolExecutor(THREADS, "inquest-api")
 
     def login(self) -> kopf.ConnectionInfo:
         """The current credentials, with the same TLS context as every other connection to the API server."""
@@ -63,86 +74,80 @@ class Api:
         return Login(server=config.host, scheme=scheme or None, token=token or None, proxy_url=now.proxy)
 
     async def close(self) -> None:
-        await self._session.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._client.close()
 
-    async def request(
-        self, method: str, path: str, body: Json | None = None, *, accept: str = "application/json", **params: Any
-    ) -> Json:
-        try:
-            async with self._session.request(
-                method,
-                self._server + path,
-                json=body,
-                params=params,
-                headers={"Accept": accept, **access(self._configuration).headers},
-                server_hostname=self._configuration.tls_server_name,
-            ) as response:
-                text = await response.text()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            metrics.API_ERRORS.inc()
-            raise ApiError(0, f"The API server cannot be reached: {str(error) or 'timed out'}") from error
-        answer: Json = json.loads(text) if response.content_type == "application/json" else {"message": text}
-        if response.ok:
-            return answer
-        # A 404 that names nothing is about the route, as while the API server starts, and not about the object.
-        details = answer.get("details", {})
-        ending = any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes", []))
-        if ending or (response.status == 404 and "name" in details):
-            raise Gone(response.status, answer["message"])
-        if response.status != 409:
-            metrics.API_ERRORS.inc()
-        raise ApiError(response.status, f"The API server answered {response.status}: {answer.get('message', '')[:600]}")
+    async def wait_until_served(self, namespace: str | None) -> None:
+        """For the start: fails if the namespace's Investigations cannot be listed soon."""
+
+        def enough(state: RetryCallState) -> bool:
+            error: Any = state.outcome and state.outcome.exception()
+            if error.code == 404 and state.attempt_number >= CRD_TRIES:
+                raise InquestError("The cluster has no Investigation CRD: run `kubectl apply -f crds/`.") from error
+            log.warning("%s", error)
+            return state.attempt_number >= STARTUP_TRIES
+
+        retry = retry_if_exception(lambda error: isinstance(error, ApiError))
+        read = partial(self._client.get, investigations(namespace), {"limit": 1})
+        await AsyncRetrying(retry=retry, wait=wait_fixed(2), stop=enough, reraise=True)(self._run, read)
+
+    async def request(self, method: str, path: str, body: Json | None = None) -> Json:
+        send = partial(self._client.json, path) if body is None else partial(self._client.write, method, path, body)
+        return dict(await self._run(send))
 
     async def list(self, namespace: str | None, *, whole: bool = True, labels: str = "") -> AsyncIterator[Stored]:
-        params: Json = {"limit": PAGE, "labelSelector": labels}
-        while True:
-            accept = "application/json" if whole else METADATA_ONLY
-            page = await self.request("GET", path(namespace), accept=accept, **params)
-            for item in page["items"] or []:
+        params, more = {"limit": PAGE, "labelSelector": labels}, True
+        pages = self._client.pages(investigations(namespace), params, headers=None if whole else METADATA_ONLY)
+        while more:
+            items, more = await self._run(partial(next, pages))
+            for item in items:
                 yield Stored(item)
-            if not page["metadata"].get("continue"):
-                return
-            params["continue"] = page["metadata"]["continue"]
 
     async def get(self, ref: Ref) -> Stored:
-        stored = Stored(await self.request("GET", f"{path(ref.namespace)}/{ref.name}"))
-        if ref.uid and stored.ref != ref:
-            raise Gone(404, f"{ref} was deleted, and another has its name.")
-        return stored
+        return _same(ref, await self.request("GET", investigations(ref.namespace, ref.name)))
 
     async def create(self, namespace: str, body: Json) -> Stored:
-        return Stored(await self.request("POST", path(namespace), body))
+        return Stored(await self.request("POST", investigations(namespace), body))
 
     async def delete(self, stored: Stored) -> None:
         """Delete it, unless it has changed since it was read."""
         conditions = {"preconditions": {key: stored.metadata[key] for key in ("uid", "resourceVersion")}}
-        await self.request("DELETE", f"{path(stored.ref.namespace)}/{stored.ref.name}", conditions)
+        await self.request("DELETE", investigations(stored.ref.namespace, stored.ref.name), conditions)
 
     async def update(self, stored: Stored, change: Callable[[Stored], Json]) -> Stored:
-        """Replace the status with what `change` makes of the object, reading it again after each conflict."""
-        for attempt in range(CONFLICTS):
-            status = change(stored)
-            if status == stored.status:
-                return stored
-            body = stored.body | {"status": status, "metadata": stored.metadata | {"managedFields": None}}
-            try:
-                return Stored(await self.request("PUT", f"{path(stored.ref.namespace)}/{stored.ref.name}/status", body))
-            except ApiError as error:
-                if error.code != 409:
-                    raise
-            await asyncio.sleep(random.uniform(0, 0.01 * attempt))
-            stored = await self.get(stored.ref)
-        raise ApiError(409, f"{stored.ref} keeps being changed by others.")
+        """Replace the status with what `change` makes of the object. It is called in a thread, once for each try."""
+        ref, abandoned = stored.ref, threading.Event()
+
+        def fields(body: Json) -> Json | None:
+            if abandoned.is_set():
+                return None
+            current = _same(ref, body)
+            return None if (status := change(current)) == current.status else {"status": status}
+
+        path = investigations(ref.namespace, ref.name)
+        try:
+            update = partial(self._client.update, path, fields, known=stored.body, subresource="status")
+            return Stored(await self._run(update))
+        finally:
+            abandoned.set()  # A thread cannot be cancelled, but it need not try again.
 
     async def insist(self, stored: Stored, change: Callable[[Stored], Json]) -> Stored:
         """`update`, for work that must not be lost: it outlasts an outage, and fails only if it can never succeed."""
-        while True:
-            try:
-                return await self.update(stored, change)
-            except ApiError as error:
-                if isinstance(error, Gone) or error.code in (400, 413, 422):
-                    raise
-            await asyncio.sleep(1)
+
+        def may_pass(error: BaseException) -> bool:
+            return isinstance(error, ApiError) and not isinstance(error, Gone) and error.code not in (400, 413, 422)
+
+        return await AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait_fixed(1))(self.update, stored, change)
+
+    async def _run(self, request: Callable[[], T]) -> T:
+        try:
+            async with asyncio.timeout(2 * TIMEOUT):  # It may have to wait for a thread.
+                return await asyncio.get_running_loop().run_in_executor(self._threads, request)
+        except (SourceError, TimeoutError) as error:
+            failure = _translated(error)
+            if failure.code != 409 and not isinstance(failure, Gone):
+                metrics.API_ERRORS.inc()
+            raise failure from error
 
 
 def scopes(namespaces: list[str]) -> list[str | None]:
@@ -150,5 +155,20 @@ def scopes(namespaces: list[str]) -> list[str | None]:
     return [*namespaces] or [None]
 
 
-def path(namespace: str | None) -> str:
-    return f"/apis/{GROUP}/{VERSION}{f'/namespaces/{namespace}' if namespace else ''}/{PLURAL}"
+def _same(ref: Ref, body: Json) -> Stored:
+    stored = Stored(body)
+    if ref.uid and stored.ref != ref:
+        raise Gone(404, f"{ref} was deleted, and another has its name.")
+    return stored
+
+
+def _translated(error: Exception) -> ApiError:
+    if not isinstance(error, Refusal):
+        cause = error.cause if isinstance(error, Unreachable) else str(error)
+        return ApiError(0, f"The API server cannot be reached: {cause or 'timed out'}")
+    # A 404 that names nothing is about the route, as while the API server starts, and not about the object.
+    details = error.details or {}
+    ending = any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes", []))
+    if ending or (error.status == 404 and "name" in details):
+        return Gone(error.status, error.reason)
+    return ApiError(error.status, f"The API server answered {error.status}: {error.reason}")

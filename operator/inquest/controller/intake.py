@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from inquest.controller.alerts import Alert
-from inquest.controller.api import CONFLICTS, Api, ApiError, Gone
+from inquest.controller.api import Api, ApiError, Gone
 from inquest.controller.incidents import LATE, OLD, SAME_ONSET, Ledger, investigation_of
 from inquest.controller.stored import Json, Ref, Stored
 from inquest.controller.targets import Target
@@ -22,6 +22,7 @@ from inquest.resource.base import moment
 from inquest.resource.investigation import ORIGIN, Triggers
 from inquest.resource.spec import Spec
 from inquest.settings.controller import ControllerSettings
+from inquest.sources.kubeclient import CONFLICTS
 
 DNS_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 REFRESH = 0.001  # of the retention: how stale `lastFiring` may get, so that a flood of resends writes nothing

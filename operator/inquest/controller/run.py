@@ -18,7 +18,7 @@ from inquest.resource.spec import Spec
 from inquest.runbooks import Library
 from inquest.settings import Settings
 from inquest.sources.checkups import Checkups
-from inquest.sources.kubernetes import configure
+from inquest.sources.kubeclient import configure
 from inquest.sources.live import Backends
 
 

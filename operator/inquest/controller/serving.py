@@ -17,12 +17,12 @@ from kubernetes.client import Configuration
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from inquest.controller import logs, memory, metrics
-from inquest.controller.api import Api, ApiError, path, scopes
+from inquest.controller.api import Api, scopes
 from inquest.controller.events import Events
 from inquest.controller.following import Follower, Look
 from inquest.controller.intake import Intake
 from inquest.controller.pool import Pool
-from inquest.controller.reconciler import RETRY, Reconciler
+from inquest.controller.reconciler import Reconciler
 from inquest.controller.runs import Investigate, Replica
 from inquest.controller.watch import Watch
 from inquest.controller.webhook import MAX_BODY, Webhook
@@ -31,7 +31,6 @@ from inquest.settings.controller import ControllerSettings
 
 PATIENCE = 5  # resyncs that the watch may lag, or a worker outlive the deadline, before liveness fails
 GOODBYE = 11.0  # seconds to stop in: one notification's timeout, and well inside a pod's 30 s of grace
-STARTUP_TRIES = 15  # half a minute for an API server that is restarting, or a CRD that was only just applied
 SWITCH_INTERVAL = (
     0.001  # seconds. At Python's 5 ms, busy workers make each of the webhook's system calls wait that long.
 )
@@ -77,7 +76,8 @@ async def _serve(
 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(api.close)
-        await _check_access(api, settings.operator.namespaces)
+        for namespace in scopes(settings.operator.namespaces):
+            await api.wait_until_served(namespace)
         endless = (events.post(), watch.follow(stop.set), watch.audit(), memory.give_back(pool))
         chores = [asyncio.create_task(chore) for chore in endless]
         async with _listening(app, settings):
@@ -96,21 +96,6 @@ async def _serve(
     log.info("Stopped.")
     if not pool.idle:
         os._exit(0)  # the runs are handed back, and Python would wait for a thread that is stuck in a back end
-
-
-async def _check_access(api: Api, namespaces: list[str]) -> None:
-    for namespace in scopes(namespaces):
-        for tries_left in reversed(range(STARTUP_TRIES)):
-            try:
-                await api.request("GET", path(namespace), limit=1)
-                break
-            except ApiError as error:
-                if error.code == 404 and tries_left < STARTUP_TRIES - 2:
-                    raise InquestError("The cluster has no Investigation CRD: run `kubectl apply -f crds/`.") from error
-                if not tries_left:
-                    raise
-                log.warning("%s", error)
-                await asyncio.sleep(RETRY)
 
 
 @asynccontextmanager

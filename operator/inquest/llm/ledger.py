@@ -5,22 +5,18 @@ that dies has paid. The operator keeps the tally on a Lease; the command line ke
 """
 
 import json
-import random
-import time
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Protocol
 
-from inquest.errors import SourceError
 from inquest.llm.state import state_file
 from inquest.settings.sources import KubernetesSettings
-from inquest.sources.http import Client, Refusal
+from inquest.sources.client import Refusal
+from inquest.sources.kubeclient import KubeClient
 from inquest.sources.kubernetes import Kubernetes
 
 LEASE = "inquest-model-tokens"
 ANNOTATION = "inquest.dev/tokens"
-ATTEMPTS = 20
-"""A conflict means that another run's write went through, so this many is ample."""
 
 
 class Ledger(Protocol):
@@ -49,28 +45,31 @@ class LeaseLedger:
         self._leases, self._context = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", context
 
     @cached_property
-    def _api(self) -> Client:
+    def _api(self) -> KubeClient:
         return Kubernetes(KubernetesSettings(), self._context).api
 
     def add(self, tokens: int, limit: int | None = None) -> bool:
-        for attempt in range(ATTEMPTS):
-            try:
-                lease = self._lease()
-                annotations = lease["metadata"].setdefault("annotations", {})
-                if tally := _added(annotations.get(ANNOTATION, ""), tokens, limit):
-                    annotations[ANNOTATION] = tally
-                    self._api.write("PUT", f"{self._leases}/{LEASE}", lease)
-                return tally is not None
-            except Refusal as refusal:
-                if refusal.status != 409:
-                    raise
-            time.sleep(random.uniform(0, 0.02 * attempt))
-        raise SourceError(f"The Lease {LEASE} kept changing.")
+        tally: str | None = None
+
+        def change(lease: Any) -> Any:
+            nonlocal tally
+            annotations = lease["metadata"].get("annotations", {})
+            tally = _added(annotations.get(ANNOTATION, ""), tokens, limit)
+            return tally and {"metadata": lease["metadata"] | {"annotations": annotations | {ANNOTATION: tally}}}
+
+        self._api.update(f"{self._leases}/{LEASE}", change, known=self._lease())
+        return tally is not None
 
     def _lease(self) -> Any:
+        """None if another run has just created it."""
         try:
             return self._api.json(f"{self._leases}/{LEASE}")
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
-        return self._api.write("POST", self._leases, {"metadata": {"name": LEASE}})
+        try:
+            return self._api.write("POST", self._leases, {"metadata": {"name": LEASE}})
+        except Refusal as refusal:
+            if refusal.status != 409:
+                raise
+        return None

@@ -3,25 +3,21 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
-from urllib.parse import quote
 
 from inquest.errors import InquestError
 from inquest.mcp.account import KEPT, Note, Notebook
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import Work
-from inquest.resource.investigation import GROUP, PLURAL, VERSION, Investigation
-from inquest.sources.http import Client, Refusal
+from inquest.resource.investigation import Investigation
+from inquest.sources.client import Refusal
+from inquest.sources.kubeclient import KubeClient, investigations
+from inquest.sources.objects import Object
 
 SAME_INCIDENT = timedelta(minutes=30)
 """Commands about one namespace whose times lie this close are about one incident. Otherwise `--started-at 10m` would
 move the cut, and renew the budget, each time that it is typed."""
-ATTEMPTS = 5
 
 T = TypeVar("T")
-
-
-def collection(namespace: str) -> str:
-    return f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/{PLURAL}"
 
 
 def start_on_record(namespace: Notebook, asked: datetime | None) -> datetime:
@@ -40,31 +36,30 @@ def start_on_record(namespace: Notebook, asked: datetime | None) -> datetime:
 class StatusAccount:
     """The cut and the tests of an Investigation, which the operator spends from too."""
 
-    def __init__(self, api: Client, namespace: str, name: str) -> None:
+    def __init__(self, api: KubeClient, namespace: str, name: str) -> None:
         self._api, self._name = api, name
-        self._path = f"{collection(namespace)}/{quote(name, safe='')}"
+        self._path = investigations(namespace, name)
 
     def read(self) -> Investigation:
         return Investigation.model_validate(self._api.json(self._path))
 
     def update(self, change: Callable[[Work], T]) -> T:
-        for _ in range(ATTEMPTS):
-            investigation = self.read()
-            status, work = investigation.status, investigation.status.work.model_copy()
+        results: list[T] = []
+
+        def spend(body: Object) -> Object | None:
+            status = Investigation.model_validate(body).status
+            work = status.work.model_copy()
             if work.cut is None and not (status.phase and status.phase.finished):
                 raise InquestError(f"Investigation {self._name} has no cut yet. Wait for the operator to start on it.")
-            result = change(work)
+            results.append(change(work))
             if work.tests == status.work.tests:
-                return result
-            patch = {
-                "metadata": {"resourceVersion": investigation.metadata["resourceVersion"]},
-                "status": {"work": Work.model_validate(work.model_dump(include=KEPT)).wire()},
-            }
-            try:
-                self._api.write("PATCH", f"{self._path}/status", patch)
-            except Refusal as refusal:
-                if refusal.status != 409:
-                    raise
-            else:
-                return result
-        raise InquestError(f"Investigation {self._name} kept changing. Try again when it has finished.")
+                return None
+            return {"status": {"work": Work.model_validate(work.model_dump(include=KEPT)).wire()}}
+
+        try:
+            self._api.update(self._path, spend, subresource="status", method="PATCH")
+        except Refusal as refusal:
+            if refusal.status != 409:
+                raise
+            raise InquestError(f"Investigation {self._name} kept changing. Try again when it has finished.") from None
+        return results[-1]

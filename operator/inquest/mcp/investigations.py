@@ -8,13 +8,14 @@ from typing import Any
 from pydantic import AwareDatetime, Field, create_model
 
 from inquest.llm.actions import Action
-from inquest.mcp.cluster import StatusAccount, collection
+from inquest.mcp.cluster import StatusAccount
 from inquest.mcp.incident import cluster_looks
 from inquest.mcp.server import Briefing, IncidentTools, Verify
 from inquest.mcp.targets import open_incident
 from inquest.resource.investigation import Investigation
 from inquest.resource.spec import Spec
 from inquest.settings import Settings
+from inquest.sources.kubeclient import investigations
 from inquest.sources.kubernetes import Kubernetes
 
 LISTED = 30
@@ -79,13 +80,9 @@ class ClusterTools:
             if isinstance(action, Start):
                 spec = Spec(service=action.service, symptom=action.symptom, started_at=action.started_at)
                 body = Investigation(metadata={"generateName": "manual-"}, spec=spec).wire()
-                return _row(api.write("POST", collection(namespace), body))
-            rows, token = list[str](), ""
-            while True:
-                page = api.json(collection(namespace), {"limit": PAGE, "continue": token})
-                rows += map(_row, page["items"])
-                if not (token := page["metadata"].get("continue")):
-                    return "\n".join(sorted(rows, reverse=True)[:LISTED]) or f"{namespace} has no Investigations."
+                return _row(api.write("POST", investigations(namespace), body))
+            rows = [_row(item) for page in api.pages(investigations(namespace), {"limit": PAGE}) for item in page.items]
+            return "\n".join(sorted(rows, reverse=True)[:LISTED]) or f"{namespace} has no Investigations."
 
     def _incident(self, namespace: str | None, name: str) -> IncidentTools:
         """One is open at a time, as each holds its telemetry in memory."""

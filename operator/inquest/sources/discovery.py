@@ -13,8 +13,8 @@ from inquest.evidence.routes import PROBE_PATH
 from inquest.evidence.tables import Gap, Window
 from inquest.settings.sources import METRIC_NAMESPACE_LABELS, Convention, SourceSettings
 from inquest.sources import pacing
+from inquest.sources.client import succeeded
 from inquest.sources.feeds import RECENT, TARGET, AnyFeed, RequestFeed, SignalFeed, conventions
-from inquest.sources.http import succeeded
 from inquest.sources.places import Place, Places
 from inquest.sources.promapi import PromApi
 from inquest.sources.scope import one_of, quote

@@ -1,28 +1,23 @@
-"""The Kubernetes API: paged lists as raw JSON, and containers' logs.
+"""Evidence from the Kubernetes API: lists of objects, and containers' logs.
 
-The `kubernetes` package finds the credentials. Its models are not used: they cost several times the JSON that they
-are made from. Each page is trimmed, redacted and packed into Arrow before the next is read.
+Each page is trimmed, redacted and packed into Arrow before the next is read.
 """
 
-import os
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 import pyarrow as pa
 
-from inquest.errors import SettingsError, SourceError
-from inquest.evidence.redaction import ObjectRedactor, redact
+from inquest.errors import SourceError
+from inquest.evidence.redaction import ObjectRedactor
 from inquest.evidence.tables import SCHEMAS, Gap, conform
-from inquest.settings.sources import KubernetesSettings, TlsConfig
-from inquest.sources.http import Access, Client, Params, Refusal
+from inquest.settings.sources import KubernetesSettings
+from inquest.sources.client import Params, Refusal
+from inquest.sources.kubeclient import METADATA_ONLY, KubeClient, configure
 from inquest.sources.objects import NAMESPACE, Kind, Object
 
-PAGE = 500  # As kubectl does.
 MAX_KIND_BYTES = 64 << 20  # Of one kind in one namespace, so that huge objects cannot take the operator's memory.
 NOTHING = SCHEMAS["objects"].empty_table()
-_ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class Listing(NamedTuple):
@@ -33,28 +28,23 @@ class Listing(NamedTuple):
 class Kubernetes:
     def __init__(self, settings: KubernetesSettings, context: str | None) -> None:
         self._settings = settings
-        self._configuration, self.default_namespace = configure(context)
-        host, mend = self._configuration.host, "Check the kubeconfig or the ServiceAccount."
-        self.api = Client("Kubernetes", host, settings, self.access, mend)
+        configuration, self.default_namespace = configure(context)
+        self.api = KubeClient(configuration, settings)
         # Logs come from the kubelets. One that hangs must not make the API server count as down.
-        self.kubelets = Client("Kubernetes", host, settings, self.access, mend)
+        self.kubelets = KubeClient(configuration, settings)
 
     def list(self, kind: Kind, namespace: str, redactor: ObjectRedactor) -> Listing:
         namespace = namespace if kind.namespace is None else kind.namespace
         where = f"{kind.resource} in {namespace}" if namespace else kind.resource
-        pages, params, problem = [NOTHING], {"limit": PAGE, **dict(kind.selector)}, None
+        pages, problem = [NOTHING], None
+        headers = METADATA_ONLY if kind.name == "ConfigMap" else None
         try:
             with self.api.parsing():
-                while True:
-                    headers = _ONLY_METADATA if kind.name == "ConfigMap" else None
-                    page = self.api.json(kind.path(namespace), params, headers=headers)
-                    items, room = page["items"] or [], self._settings.max_objects - sum(map(len, pages))
+                for items, more in self.api.pages(kind.path(namespace), dict(kind.selector), headers=headers):
+                    room = self._settings.max_objects - sum(map(len, pages))
                     pages.append(_prepare(kind, items[:room], redactor) if items else NOTHING)
-                    params["continue"] = (page.get("metadata") or {}).get("continue")
-                    if not params["continue"] and len(items) <= room:
-                        break
                     full = len(pages) > self._settings.max_objects or sum(p.nbytes for p in pages) > MAX_KIND_BYTES
-                    if full or len(items) >= room:
+                    if len(items) > room or (more and (full or len(items) == room)):
                         problem = f"Only the first {sum(map(len, pages))} {where} were read (kubernetes.max_objects)."
                         break
         except SourceError as error:
@@ -84,25 +74,6 @@ class Kubernetes:
         self.api.close()
         self.kubelets.close()
 
-    def access(self) -> Access:
-        return access(self._configuration)
-
-
-def access(config: Any) -> Access:
-    """The current credentials. Asking for the token renews one that has been rotated."""
-    try:
-        token = config.auth_settings().get("BearerToken", {}).get("value")
-    except Exception as error:  # A credential plugin may fail in any way.
-        raise SourceError(f"The credentials for Kubernetes cannot be renewed: {redact(str(error))}") from error
-    tls = TlsConfig(
-        ca_file=config.ssl_ca_cert,
-        cert_file=config.cert_file,
-        key_file=config.key_file,
-        server_name=config.tls_server_name,
-        insecure_skip_verify=not config.verify_ssl,
-    )
-    return Access({"Authorization": token.strip()} if token else {}, tls, config.proxy)
-
 
 class Gone(SourceError):
     """The container has gone since the snapshot, or has not started."""
@@ -128,24 +99,3 @@ def _prepare(kind: Kind, items: list[Object], redactor: ObjectRedactor) -> pa.Ta
     objects = [{**kind.trim(item), "apiVersion": kind.version, "kind": kind.name} for item in items]
     redactor.redact(objects)
     return _pack(objects)
-
-
-def configure(context: str | None) -> tuple[Any, str]:
-    """As kubectl does: the kubeconfig if there is one, or else the pod's ServiceAccount."""
-    import kubernetes
-
-    config: Any = kubernetes.config  # It has no type annotations.
-    configuration, files = kubernetes.client.Configuration(), os.environ.get("KUBECONFIG") or "~/.kube/config"
-    has_file = any(Path(file).expanduser().is_file() for file in files.split(os.pathsep))
-    try:
-        if not has_file and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration)
-            return configuration, _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
-        loader = config.kube_config.KubeConfigLoader(
-            config.kube_config.KubeConfigMerger(files).config, context, config_base_path=None
-        )
-        loader.load_and_set(configuration)
-    except Exception as error:  # The loader lets YAML's, the file system's and its own errors through.
-        cause = redact(str(error).splitlines()[0]) if has_file and str(error) else "there is no such file"
-        raise SettingsError(f"The kubeconfig {files} cannot be used: {cause.rstrip('.')}.") from error
-    return configuration, loader.current_context["context"].get("namespace") or "default"

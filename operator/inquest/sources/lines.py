@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from inquest.evidence.records import MAX_RECORD, records
 from inquest.evidence.redaction import redact_column
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import TIME, Evidence, Gap, Window, conform
-from inquest.sources.http import Client
+from inquest.sources.client import Client
 from inquest.sources.scope import Scope
 
 MAX_LINE = 4000  # Characters, of a line that holds no stack trace.
@@ -25,7 +25,8 @@ _TRACE = r"(?i)trace[_.-]?id\W{1,5}(?P<id>[0-9a-f]{32}|[0-9a-f]{16})\b"
 class LogStore(Protocol):
     """Another store needs only these. It makes `Stream`s of its lines, and hands them to `logs`."""
 
-    client: Client
+    @property
+    def client(self) -> Client[Any]: ...
 
     def read(self, scopes: Sequence[Scope], scope: Scope, window: Window, focus: Collection[str] | None) -> Evidence:
         """The records of one of the scopes, for those of the services in focus that lie in it."""

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from inquest.evidence.tables import Window
 from inquest.settings.sources import Backend, SourceSettings
-from inquest.sources.http import without_credentials
+from inquest.sources.access import without_credentials
 
 LEAD_IN = 600  # Seconds shown before a graph's window, so that the change can be seen.
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from inquest.errors import InquestError, SettingsError, SourceError
 from inquest.evidence.names import Names
@@ -20,7 +21,7 @@ from inquest.evidence.source import Citation
 from inquest.evidence.tables import TELEMETRY, Evidence, Gap, Table, Window
 from inquest.settings.sources import SourceSettings
 from inquest.sources import links
-from inquest.sources.http import Client
+from inquest.sources.client import Client
 from inquest.sources.kubernetes import Kubernetes
 from inquest.sources.lines import LogStore
 from inquest.sources.loki import Loki
@@ -189,7 +190,7 @@ class LiveSource:
         return evidence if self._backends.logs else _NO_LOGS
 
 
-def _guard(table: Table, client: Client, read: Callable[[], Evidence]) -> Evidence:
+def _guard(table: Table, client: Client[Any], read: Callable[[], Evidence]) -> Evidence:
     try:
         with client.parsing():
             return read()

@@ -15,7 +15,8 @@ from pydantic import SecretStr
 
 from inquest.errors import SourceError
 from inquest.settings.sources import Authorization, Limits, SourceSettings
-from inquest.sources.http import Client, Refusal
+from inquest.sources.client import Refusal
+from inquest.sources.kubeclient import KubeClient, access
 from inquest.sources.kubernetes import Kubernetes
 
 S = TypeVar("S", bound=SourceSettings)
@@ -100,13 +101,13 @@ def has_address(settings: SourceSettings) -> bool:
 
 def through_proxy(settings: S, kubernetes: Kubernetes, found: list[Found]) -> S:
     """The settings, with the back ends that answered reached through the API server."""
-    access = kubernetes.access()
-    scheme, _, token = access.headers.get("Authorization", "").partition(" ")
+    current = access(kubernetes.api.configuration)
+    scheme, _, token = current.headers.get("Authorization", "").partition(" ")
     login = Authorization(type=scheme or "Bearer", credentials=SecretStr(token) if token else None)
     return settings.model_copy(
         update={
             each.section: getattr(settings, each.section).model_copy(
-                update={"url": kubernetes.api.url + each.proxy_path, "authorization": login, "tls_config": access.tls}
+                update={"url": kubernetes.api.url + each.proxy_path, "authorization": login, "tls_config": current.tls}
             )
             for each in found
             if not each.problem
@@ -116,21 +117,11 @@ def through_proxy(settings: S, kubernetes: Kubernetes, found: list[Found]) -> S:
 
 def _services(kubernetes: Kubernetes, namespace: str) -> Iterator[Any]:
     try:
-        yield from _listed(kubernetes, "/api/v1/services")
+        yield from kubernetes.api.items("/api/v1/services")
     except Refusal:  # Many users may list Services only in some namespaces.
         for name in dict.fromkeys((namespace, *USUAL_NAMESPACES)):
             with suppress(Refusal):
-                yield from _listed(kubernetes, f"/api/v1/namespaces/{name}/services")
-
-
-def _listed(kubernetes: Kubernetes, path: str) -> Iterator[Any]:
-    params: dict[str, Any] = {"limit": 500}
-    while True:
-        page = kubernetes.api.json(path, params)
-        yield from page["items"] or []
-        if not (token := page["metadata"].get("continue")):
-            return
-        params["continue"] = token
+                yield from kubernetes.api.items(f"/api/v1/namespaces/{name}/services")
 
 
 def _candidates(product: Product, services: list[Any], namespace: str) -> list[Found]:
@@ -153,7 +144,7 @@ def _candidates(product: Product, services: list[Any], namespace: str) -> list[F
 def _probed(kubernetes: Kubernetes, product: Product, candidate: Found) -> Found:
     name = product.section.title()
     problem = f"It does not answer as {name} does. Set {product.section}.url."
-    with closing(Client(name, kubernetes.api.url, PROBE, kubernetes.access)) as client:
+    with closing(KubeClient(kubernetes.api.configuration, PROBE, name, advice="")) as client:
         for found in (candidate._replace(base=base) for base in product.bases):
             for path, key in product.probes:
                 try:

@@ -12,7 +12,8 @@ from inquest.evidence.source import Citation
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window
 from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
 from inquest.sources.cache import Cache
-from inquest.sources.http import Client, TooLarge, succeeded
+from inquest.sources.client import TooLarge, succeeded
+from inquest.sources.http import HttpClient
 from inquest.sources.lines import Stream, budget, literals, logs
 from inquest.sources.links import explore
 from inquest.sources.sampling import slices, whole_hours
@@ -51,7 +52,7 @@ class Page(NamedTuple):
 
 class Loki:
     def __init__(self, settings: SourceSettings) -> None:
-        self._all, self._settings, self.client = settings, settings.loki, Client.to("Loki", settings.loki)
+        self._all, self._settings, self.client = settings, settings.loki, HttpClient.to("Loki", settings.loki)
         self._layouts: Cache[Layout] = Cache(lambda _: 20)
 
     def layout(self, namespace: str, window: Window) -> Layout:

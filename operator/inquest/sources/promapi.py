@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from inquest.evidence.tables import Window
-from inquest.sources.http import Client
+from inquest.settings.sources import Backend
 
 Values = NDArray[np.float64]
 _QUERY = "inquest_query"  # The label that says which query of a batch a series answers.
@@ -45,11 +45,10 @@ class Answer(NamedTuple):
 
 
 class PromApi:
-    def __init__(self, client: Client) -> None:
-        from inquest.sources.promtransport import connect  # It loads `requests`, which only live runs need.
+    def __init__(self, backend: Backend) -> None:
+        from inquest.sources.promclient import PromClient  # It loads `requests`, which only live runs need.
 
-        self.client = client
-        self._prometheus, self._transport = connect(client)
+        self.client = PromClient.to("Prometheus", backend)
 
     def ranges(self, queries: Sequence[str], grid: Grid, limit: int, fix: str) -> list[Answer]:
         """Several range queries in one request. Past `limit` series, an answer is cut and advises the `fix`."""
@@ -58,8 +57,10 @@ class PromApi:
         start, end = (datetime.fromtimestamp(grid.time(index), UTC) for index in (0, grid.size - 1))
         batch = _batch([f"topk({limit + 1}, {query})" for query in queries])
         # Without `nocache`, VictoriaMetrics serves older answers for times at which samples have since arrived.
-        result = self._prometheus.custom_query_range(batch, start, end, str(grid.step), {"nocache": 1})
-        partial = [f"Prometheus warned that its answer may be partial: {note}" for note in self._transport.warnings]
+        result, warnings = self.client.ask(
+            lambda api: api.custom_query_range(batch, start, end, str(grid.step), {"nocache": 1})
+        )
+        partial = [f"Prometheus warned that its answer may be partial: {note}" for note in warnings]
         cut = [f"Only {limit} series of a query were read. {fix}."]
         return [
             Answer(parse_matrix(series[:limit], grid), partial + (cut if len(series) > limit else []))
@@ -67,17 +68,19 @@ class PromApi:
         ]
 
     def instant(self, query: str, at: float) -> list[Any]:
-        return list(self._prometheus.custom_query(query, {"time": f"{at:.3f}"}))
+        return list(self.client.ask(lambda api: api.custom_query(query, {"time": f"{at:.3f}"}))[0])
 
     def instants(self, queries: Sequence[str], at: float) -> list[list[Any]]:
         """Several instant queries in one request."""
         return _split(self.instant(_batch(queries), at), len(queries))
 
     def labels(self, selector: str, window: Window) -> set[str]:
-        return set(map(str, self._prometheus.get_label_names(_matching(selector, window)) or []))
+        return set(map(str, self.client.ask(lambda api: api.get_label_names(_matching(selector, window)))[0] or []))
 
     def values(self, label: str, selector: str, window: Window) -> set[str]:
-        return set(map(str, self._prometheus.get_label_values(label, _matching(selector, window)) or []))
+        return set(
+            map(str, self.client.ask(lambda api: api.get_label_values(label, _matching(selector, window)))[0] or [])
+        )
 
 
 def parse_matrix(result: list[Any], grid: Grid) -> list[Series]:

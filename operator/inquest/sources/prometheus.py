@@ -17,7 +17,6 @@ from inquest.sources.asks import answer, asks
 from inquest.sources.cache import Cache
 from inquest.sources.discovery import Discovery, Found
 from inquest.sources.feeds import PERCENTILE, AnyFeed, RequestFeed
-from inquest.sources.http import Client
 from inquest.sources.origins import Origins, Subject
 from inquest.sources.pacing import USUAL_INTERVAL
 from inquest.sources.promapi import Grid, PromApi
@@ -36,8 +35,8 @@ class Prometheus:
     """What all runs share."""
 
     def __init__(self, settings: SourceSettings) -> None:
-        self.settings, self.client = settings, Client.to("Prometheus", settings.prometheus)
-        self.api = PromApi(self.client)
+        self.settings, self.api = settings, PromApi(settings.prometheus)
+        self.client = self.api.client
         # Conventions change with deployments, so rarely; a namespace whose metrics are just arriving, in seconds.
         self._found: Cache[Found] = Cache(lambda found: 120 if found.settled else 5)
         self._labels: Cache[set[str]] = Cache(lambda labels: 120 if labels else 5)

@@ -14,8 +14,10 @@ from inquest.evidence.source import Citation
 from inquest.evidence.tables import Window
 from inquest.settings.sources import SourceSettings, TraceSettings
 from inquest.sources import jaegerjson, otlp
+from inquest.sources.access import without_credentials
 from inquest.sources.cache import Cache
-from inquest.sources.http import Client, Params, Refusal, without_credentials
+from inquest.sources.client import Params, Refusal
+from inquest.sources.http import HttpClient
 from inquest.sources.links import explore
 from inquest.sources.sampling import whole_hours
 from inquest.sources.scope import quote
@@ -58,7 +60,7 @@ class Namesakes:
 
 
 class TraceStore(Protocol):
-    client: Client
+    client: HttpClient
     namesakes: Namesakes
 
     @property
@@ -76,7 +78,7 @@ class TraceStore(Protocol):
 
 class Jaeger:
     def __init__(self, settings: SourceSettings) -> None:
-        self.settings, self._all, self.client = settings.jaeger, settings, Client.to("Jaeger", settings.jaeger)
+        self.settings, self._all, self.client = settings.jaeger, settings, HttpClient.to("Jaeger", settings.jaeger)
         self._services: Cache[list[str]] = Cache(lambda _: SERVICES_LIFETIME)
         self._operations: Cache[list[str]] = Cache(lambda _: OPERATIONS_LIFETIME)
         self._internal = True  # Whether /api/traces can search. It cannot after 2.20.
@@ -182,7 +184,7 @@ def _attributes(query: Query) -> dict[str, str]:
 
 class Tempo:
     def __init__(self, settings: SourceSettings) -> None:
-        self.settings, self._all, self.client = settings.tempo, settings, Client.to("Tempo", settings.tempo)
+        self.settings, self._all, self.client = settings.tempo, settings, HttpClient.to("Tempo", settings.tempo)
         self._services: Cache[list[str]] = Cache(lambda _: 6 * SERVICES_LIFETIME)
         self._operations: Cache[list[str]] = Cache(lambda _: OPERATIONS_LIFETIME)
         self.namesakes = Namesakes()
