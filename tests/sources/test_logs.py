@@ -145,6 +145,42 @@ def test_pod_logs_stand_in_when_loki_is_down(cluster, connect, serve, kubelet, n
     assert (column(evidence.logs, "line"), gaps(evidence)) == ({"listening"}, "Loki answered 500: no.")
 
 
+def test_a_warning_of_loki_is_a_gap(connect, serve, name, end):
+    store = standins.Loki()
+    store.write([(labels(name, "cart"), [(end - 50, "paid")])])
+    server = serve(lambda request: store(request) | {"warnings": ["a shard timed out"]})
+    evidence = read(connect(loki={"url": server.url}).source(name), end)
+    assert gaps(evidence) == "Loki warned that its answer may be partial: a shard timed out"
+    assert covered(evidence) == {"cart": True}
+
+
+def test_forbidden_pod_logs_are_a_gap_with_loki_and_without(cluster, connect, serve, kubelet, namespace, end):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 40)}}, crashed(end - 50))
+    store = standins.Loki()
+    store.write([(labels(namespace, "cart"), [(end - 30, "paid")])])
+    rule = {"apiGroups": ["*"], "resources": ["pods", "deployments"], "verbs": ["list"]}
+    reader = cluster.kubeconfig_for("reader", namespace, rules=[rule])
+    for settings in ({}, {"loki": {"url": serve(store).url}}):
+        assert "may not get pods/log" in gaps(read(connect(reader, **settings).source(namespace), end))
+
+
+def test_a_log_that_the_kubelet_has_lost_is_not_silence(cluster, connect, kubelet, namespace, end, monkeypatch):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 900)}})
+    monkeypatch.setattr(standins.Kubelet, "__call__", lambda *_: "unable to retrieve container logs for containerd://a")
+    assert not read(connect(cluster.kubeconfig).source(namespace), end).coverage
+
+
+def test_pods_that_can_no_longer_be_listed_are_a_gap(cluster, connect, kubelet, namespace, end):
+    start(cluster, namespace, "cart", {"running": {"startedAt": iso(end - 900)}})
+    kubelet["cart-0", False] = [(end - 30, "listening")]
+    backends = connect(cluster.kubeconfig)
+    source = backends.source(namespace)
+    source.state()
+    backends.kubernetes.api.close()
+    evidence = read(source, end)
+    assert (covered(evidence), "Kubernetes was not read" in gaps(evidence)) == ({"cart": True}, True)
+
+
 def test_a_crash_loops_last_lines_arrive_however_old(cluster, connect, kubelet, namespace, end):
     start(cluster, namespace, "cart", {"waiting": {"reason": "CrashLoopBackOff"}}, crashed(end - 9000))
     kubelet["cart-0", True] = [(end - 9001, "cannot reach postgres://cart:hunter2@db:5432")]

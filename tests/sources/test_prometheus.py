@@ -349,6 +349,19 @@ def test_a_partial_answer_is_a_gap_and_proves_no_silence(connect, serve, prometh
     assert [each.sampled for each in evidence.coverage] == [True]
 
 
+def test_a_partial_list_of_metrics_is_a_gap_though_every_later_answer_is_whole(connect, serve, prometheus, name, end):
+    def thanos(request):
+        answer = json.loads(forward(request, prometheus.url)[1])
+        if request.path.endswith("__name__/values"):
+            return answer | {"data": [each for each in answer["data"] if each == CALLS], "warnings": ["eu-2 is down"]}
+        return answer
+
+    prometheus.write([calls(name, "mail", 3, end), *traffic("Istio", name, end)])
+    evidence = read(connect(prometheus={"url": serve(thanos).url}).source(name), end)
+    assert column(evidence.metrics, "service") == {"mail"}
+    assert [gap.unset for gap in evidence.gaps if "eu-2 is down" in gap.message] == [False]
+
+
 def test_a_citation_gives_the_same_value_whatever_the_name(prometheus, source, name, end):
     odd = 'ca"rt}{.*\\'
     prometheus.write([calls(name, odd, 3, end), calls(name, "cart", 5, end)])

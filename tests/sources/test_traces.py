@@ -295,3 +295,12 @@ def test_jaeger_under_a_base_path_is_read_or_the_gap_says_how(connect, name, end
         assert len(read(store.connect().source(name), end, "web").spans) == 3
         blind = read(connect(jaeger={"url": server.url.removesuffix("/jaeger/ui")}).source(name), end, "web")
     assert (blind.coverage, "jaeger.url" in gaps(blind), "base path" in gaps(blind)) == ((), True, True)
+
+
+def test_a_search_that_jaeger_answers_with_only_errors_is_a_gap(connect, serve, name, end):
+    failure = {"data": None, "errors": [{"msg": "the storage is down"}]}
+    server = serve(lambda request: {"services": ["web"]} if request.path.endswith("services") else failure)
+    backends = connect(jaeger={"url": server.url})
+    backends.traces.namesakes.exist = True
+    evidence = read(backends.source(name), end, "web")
+    assert (evidence.coverage, gaps(evidence)) == ((), "Jaeger's search failed: the storage is down")

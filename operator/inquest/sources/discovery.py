@@ -39,12 +39,14 @@ class Found(NamedTuple):
 
 class Discovery:
     def __init__(self, api: PromApi, settings: SourceSettings, namespace: str, around: float) -> None:
-        self._api, self._settings, self._namespace = api, settings, namespace
+        self._warnings: list[str] = []
+        self._api, self._settings, self._namespace = api.noting(self._warnings), settings, namespace
         self._at = min(time.time(), around + 120)
         self._window = Window(around - 3600, min(time.time(), around + 3600))
         self._present: set[str] = set()
         self._places = Places(settings, namespace, target_info=False, jobs=())
         self._unplaced: set[str] = set()
+        self._ambiguous: set[str] = set()
 
     def run(self) -> Found:
         each, requests = self._api.client.each, [*self._settings.prometheus.conventions, *conventions()]
@@ -108,7 +110,7 @@ class Discovery:
                 if not (labels := self._inside([counter], served)):
                     continue
                 if place.unplaced:
-                    self._unplaced.add(convention.name)
+                    (self._ambiguous if place.ambiguous else self._unplaced).add(convention.name)
                 else:
                     yield from self._by_service(convention, counter, served, labels)
 
@@ -229,7 +231,8 @@ class Discovery:
         labelled = {feed.paced_by for feed in feeds if not feed.join}
         unplaced = [each for each in requests if each.name in self._unplaced and each.counter not in labelled]
         unplaced = [each for each in unplaced if each.relayed or not served]
-        gaps = []
+        unplaced += [each for each in requests if each.name in self._ambiguous]
+        gaps = [Gap("metrics", warning) for warning in sorted(set(self._warnings))]  # Whole feeds may be missing.
         for convention in {each.counter: each for each in reversed(unplaced)}.values():
             fix = convention.namespace_fix or "Add a namespace label to them"
             unread = f"Prometheus has metrics that name no namespace, so they were not read: {convention.name}"

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.evidence.redaction import redact
-from inquest.sources.kubernetes import Kubernetes
+from inquest.evidence.tables import Gap
+from inquest.sources.kubernetes import Gone, Kubernetes
 from inquest.sources.objects import Object
 from inquest.sources.scope import Scope
 
@@ -37,7 +38,9 @@ class Read(NamedTuple):
     previous: bool = False
 
 
-def with_log_excerpts(kubernetes: Kubernetes, table: pa.Table, scopes: Sequence[Scope]) -> pa.Table:
+def with_log_excerpts(
+    kubernetes: Kubernetes, table: pa.Table, scopes: Sequence[Scope]
+) -> tuple[pa.Table, tuple[Gap, ...]]:
     reads: list[Read] = []
     used: Counter[str] = Counter()
     for scope in scopes:
@@ -52,18 +55,19 @@ def with_log_excerpts(kubernetes: Kubernetes, table: pa.Table, scopes: Sequence[
         limits = {"tailLines": LAST_LINES, "limitBytes": 1 << 21} if last else {"limitBytes": FIRST_BYTES}
         params = {"container": read.container, "previous": read.previous, **limits}
         body = kubernetes.log(read.pod["metadata"]["namespace"], read.pod["metadata"]["name"], params)
-        if not body.startswith(b"unable to retrieve container logs"):
-            lines = redact(body.decode(errors="replace")).splitlines()
-            kept = [line for line in lines if (not _FRAME.match(line) if last else _LISTENS.search(line))]
-            read.state[read.field] = "\n".join(kept)[-LAST_BYTES:]
+        lines = redact(body.decode(errors="replace")).splitlines()
+        kept = [line for line in lines if (not _FRAME.match(line) if last else _LISTENS.search(line))]
+        read.state[read.field] = "\n".join(kept)[-LAST_BYTES:]
 
-    kubernetes.kubelets.each(fetch, reads)
+    errors = [error for error in kubernetes.kubelets.each(fetch, reads) if error and not isinstance(error, Gone)]
+    unread = "The first and last lines of some containers cannot be read."
+    gaps = tuple(Gap("logs", f"{unread} {error}", unset=True) for error in errors[:1])
     changed = {read.row: read.pod for read in reads if read.state.get(read.field)}
     if not changed:
-        return table
+        return table, gaps
     mask = pa.array([row in changed for row in range(len(table))])
     bodies = pa.array([orjson.dumps(changed[row]) for row in sorted(changed)], pa.string())
-    return table.set_column(4, "body", pc.replace_with_mask(table["body"].combine_chunks(), mask, bodies))
+    return table.set_column(4, "body", pc.replace_with_mask(table["body"].combine_chunks(), mask, bodies)), gaps
 
 
 def statuses(pod: Object) -> list[Object]:

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from inquest.errors import SourceError
+from inquest.evidence.redaction import redact
 from inquest.sources import semconv
 from inquest.sources.semconv import Raw, Span
 
 
 def parse(answer: Any, cluster_attribute: str) -> list[Span]:
+    if answer.get("errors") and not answer["data"]:
+        raise SourceError(f"Jaeger's search failed: {redact(str(answer['errors'][0].get('msg')))[:300]}")
     spans = []
     for trace in answer["data"] or []:
         resources = {

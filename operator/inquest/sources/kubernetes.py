@@ -64,11 +64,14 @@ class Kubernetes:
 
     def log(self, namespace: str, pod: str, params: Params) -> bytes:
         try:
-            return self.kubelets.get(f"/api/v1/namespaces/{namespace}/pods/{pod}/log", params)
+            body = self.kubelets.get(f"/api/v1/namespaces/{namespace}/pods/{pod}/log", params)
         except Refusal as refusal:
             if refusal.status in (400, 404) and ("not found" in refusal.reason or "waiting to" in refusal.reason):
                 raise Gone(str(refusal)) from refusal
             raise SourceError(explain(refusal, "get", f"pods/log in {namespace}")) from refusal
+        if body.startswith(b"unable to retrieve container logs"):  # The kubelet says so with status 200.
+            raise Gone(f"The kubelet no longer has this log of {pod}.")
+        return body
 
     def close(self) -> None:
         self.api.close()

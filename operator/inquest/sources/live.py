@@ -187,6 +187,8 @@ class LiveSource:
             evidence += _guard("logs", store.client, partial(store.read, scopes, scopes[index], window, focus))
             if evidence.coverage or not evidence.gaps:
                 break
+        if evidence.coverage and not (index or evidence.gaps):  # The store works, but the kubelets may not have.
+            evidence += Evidence(gaps=self._snapshot().log_gaps)
         return evidence if self._backends.logs else _NO_LOGS
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from inquest.errors import SourceError
 from inquest.evidence import levels, stacktraces
+from inquest.evidence.redaction import redact
 from inquest.evidence.source import Citation
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window
 from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
@@ -48,6 +49,7 @@ class Layout(NamedTuple):
 class Page(NamedTuple):
     streams: list[Stream]
     complete: bool
+    warnings: Sequence[str] = ()
 
 
 class Loki:
@@ -87,6 +89,7 @@ class Loki:
             if (names := tuple(scope.qualify(name) for name, page in covered.items() if page.complete != sampled))
         ]
         gaps = [Gap("logs", str(page)) for page in pages.values() if isinstance(page, SourceError)]
+        gaps += [Gap("logs", warning) for page in got.values() for warning in page.warnings]
         streams = (stream for page in got.values() for stream in page.streams)
         return logs(streams) + Evidence(coverage=tuple(coverage), gaps=tuple(gaps))
 
@@ -150,10 +153,12 @@ class Loki:
             except TooLarge:
                 if limit < 20:
                     raise
-                return Page(page(window, limit // 20).streams, False)
+                return page(window, limit // 20)._replace(complete=False)
             streams = parse_streams(answer, scope, service)
             whole = sum(len(each["values"]) for each in answer["data"]["result"]) < limit
-            return Page(streams, whole and not answer.get("warnings"))
+            notes = [redact(str(note))[:300] for note in answer.get("warnings") or []]
+            warnings = [f"Loki warned that its answer may be partial: {note}" for note in notes]
+            return Page(streams, whole and not warnings, warnings)
 
         parts = slices(window)
         if (first := page(window, limit)).complete or len(parts) == 1:
@@ -162,7 +167,8 @@ class Loki:
         for index, part in enumerate(parts):
             pages.append(page(part, left // (len(parts) - index)))
             left -= sum(len(stream.lines) for stream in pages[-1].streams)
-        return Page([stream for each in pages for stream in each.streams], all(each.complete for each in pages))
+        streams = [stream for each in pages for stream in each.streams]
+        return Page(streams, all(each.complete for each in pages), [note for each in pages for note in each.warnings])
 
 
 def _values(scope: Scope, index: Index) -> dict[str, list[str]]:

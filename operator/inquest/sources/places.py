@@ -20,6 +20,8 @@ class Place(NamedTuple):
     """The series name no namespace, and are read on the administrator's word."""
     unplaced: bool = False
     """The series name no namespace, and must not be read."""
+    ambiguous: bool = False
+    """They are unplaced because `target_info` gives their process this namespace and another one too."""
     collected: bool = False
     """The namespace is a collector's, which other namespaces may send to as well."""
 
@@ -82,15 +84,18 @@ class Places(NamedTuple):
         rest = (*blank, *others, *(elsewhere if relayed else nowhere))
         if self.target_info:
             unseen = (*blank, *elsewhere, *(others if relayed or not elsewhere else []))
-            join = f" and {_info(f'k8s_namespace_name={quote(self.namespace)}')}{self._not_theirs()}"
-            places.append(Place(unseen, join=join))
+            here = f" and {_info(f'k8s_namespace_name={quote(self.namespace)}')}"
+            places.append(Place(unseen, join=here + self._not_theirs()))
+            places.append(Place(unseen, join=f"{here} and {self._theirs()}", unplaced=True, ambiguous=True))
         unknown = f" unless {_info('k8s_namespace_name!=' + quote(''))}" if self.target_info else ""
         adopted = self.settings.prometheus.namespace in (self.namespace, "*")
         return [*places, Place(rest, join=unknown, adopted=adopted, unplaced=not adopted)]
 
     def _not_theirs(self) -> str:
-        theirs = f'k8s_namespace_name!={quote(self.namespace)},k8s_namespace_name!=""'
-        return f" unless {_info(theirs)}" if self.target_info else ""
+        return f" unless {self._theirs()}" if self.target_info else ""
+
+    def _theirs(self) -> str:
+        return _info(f'k8s_namespace_name!={quote(self.namespace)},k8s_namespace_name!=""')
 
 
 def _info(matchers: str) -> str:

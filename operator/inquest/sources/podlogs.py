@@ -58,13 +58,15 @@ class Sample(NamedTuple):
 class PodLogs:
     def __init__(self, kubernetes: Kubernetes) -> None:
         self._kubernetes, self.client = kubernetes, kubernetes.kubelets
-        self._listed: Cache[tuple[list[Container], bool]] = Cache(lambda found: len(found[0]) / SHARED_ROWS_A_SECOND)
+        self._listed: Cache[tuple[list[Container], Gap | None]] = Cache(
+            lambda found: len(found[0]) / SHARED_ROWS_A_SECOND
+        )
 
     def read(self, scopes: Sequence[Scope], scope: Scope, window: Window, focus: Collection[str] | None) -> Evidence:
         window, asked = Window(window.start, min(window.end, time.time())), wanted(scopes, focus)
         if not (window.seconds and scope.names.services and any(there is scope for there, _ in asked)):
             return Evidence()
-        listed, all_listed = self._containers(scope)
+        listed, unlisted = self._containers(scope)
         containers: defaultdict[str, list[Container]] = defaultdict(list)
         for container in listed:
             containers[scope.names.pod(container.pod)].append(container)
@@ -77,7 +79,7 @@ class PodLogs:
 
         # A pod that was deleted since the run's first snapshot took its lines with it.
         gone = {each.pod for each in scope.containers} - {each.pod for each in listed}
-        sampled = {name for name, own in runs.items() if len(own) > MAX_RUNS or not all_listed}
+        sampled = {name for name, own in runs.items() if len(own) > MAX_RUNS or unlisted}
         sampled |= set(map(scope.names.pod, gone))
         streams: list[Stream] = []
         errors: list[SourceError] = []
@@ -105,6 +107,7 @@ class PodLogs:
             Coverage("logs", "pod logs", w, tuple(names), cut) for (w, cut), names in groups.items() if w.seconds
         ]
         gaps = [Gap("logs", f"Some pods' logs cannot be read. {error}") for error in errors[:1]]
+        gaps += [Gap("logs", unlisted.message)] if unlisted else []
         return logs(streams).during(window) + Evidence(coverage=tuple(coverage), gaps=tuple(gaps))
 
     def cite(self, scopes: Sequence[Scope], subject: str, template: str, window: Window) -> Citation:
@@ -124,15 +127,15 @@ class PodLogs:
             command += f" | grep {shlex.join(grep)}"
         return Citation(command)
 
-    def _containers(self, scope: Scope) -> tuple[list[Container], bool]:
-        """Those of this moment, since pods come and restart during a run, and whether they are all."""
+    def _containers(self, scope: Scope) -> tuple[list[Container], Gap | None]:
+        """Those of this moment, since pods come and restart during a run, or else why they cannot be listed."""
 
-        def load() -> tuple[list[Container], bool]:
+        def load() -> tuple[list[Container], Gap | None]:
             pods, gap = self._kubernetes.list(_POD, scope.namespace, ObjectRedactor())
-            return [each for body in pods["body"].to_pylist() for each in containers_of(orjson.loads(body))], not gap
+            return [each for body in pods["body"].to_pylist() for each in containers_of(orjson.loads(body))], gap
 
-        listed, whole = self._listed.get(scope.namespace, load)
-        return listed if whole else list(scope.containers), whole
+        listed, gap = self._listed.get(scope.namespace, load)
+        return list(scope.containers) if gap else listed, gap
 
 
 def _runs(containers: Sequence[Container], window: Window) -> list[Run]:

@@ -1,10 +1,11 @@
 """Prometheus's HTTP API, which Thanos, Mimir and VictoriaMetrics serve too."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +50,13 @@ class PromApi:
         from inquest.sources.promclient import PromClient  # It loads `requests`, which only live runs need.
 
         self.client = PromClient.to("Prometheus", backend)
+        self._note: Callable[[list[str]], None] = lambda _: None
+
+    def noting(self, warnings: list[str]) -> Self:
+        """The same API. It adds to `warnings` when an instant query or a list of labels may be partial."""
+        api = copy.copy(self)
+        api._note = warnings.extend
+        return api
 
     def ranges(self, queries: Sequence[str], grid: Grid, limit: int, fix: str) -> list[Answer]:
         """Several range queries in one request. Past `limit` series, an answer is cut and advises the `fix`."""
@@ -60,27 +68,29 @@ class PromApi:
         result, warnings = self.client.ask(
             lambda api: api.custom_query_range(batch, start, end, str(grid.step), {"nocache": 1})
         )
-        partial = [f"Prometheus warned that its answer may be partial: {note}" for note in warnings]
         cut = [f"Only {limit} series of a query were read. {fix}."]
         return [
-            Answer(parse_matrix(series[:limit], grid), partial + (cut if len(series) > limit else []))
+            Answer(parse_matrix(series[:limit], grid), warnings + (cut if len(series) > limit else []))
             for series in _split(result, len(queries))
         ]
 
     def instant(self, query: str, at: float) -> list[Any]:
-        return list(self.client.ask(lambda api: api.custom_query(query, {"time": f"{at:.3f}"}))[0])
+        return list(self._ask(lambda api: api.custom_query(query, {"time": f"{at:.3f}"})))
 
     def instants(self, queries: Sequence[str], at: float) -> list[list[Any]]:
         """Several instant queries in one request."""
         return _split(self.instant(_batch(queries), at), len(queries))
 
     def labels(self, selector: str, window: Window) -> set[str]:
-        return set(map(str, self.client.ask(lambda api: api.get_label_names(_matching(selector, window)))[0] or []))
+        return set(map(str, self._ask(lambda api: api.get_label_names(_matching(selector, window))) or []))
 
     def values(self, label: str, selector: str, window: Window) -> set[str]:
-        return set(
-            map(str, self.client.ask(lambda api: api.get_label_values(label, _matching(selector, window)))[0] or [])
-        )
+        return set(map(str, self._ask(lambda api: api.get_label_values(label, _matching(selector, window))) or []))
+
+    def _ask(self, request: Callable[[Any], Any]) -> Any:
+        result, warnings = self.client.ask(request)
+        self._note(warnings)
+        return result
 
 
 def parse_matrix(result: list[Any], grid: Grid) -> list[Series]:

@@ -74,4 +74,5 @@ def _warnings(answer: Any) -> list[str]:
     notes = [redact(str(note))[:300] for note in answer.get("warnings") or []]
     notes += ["some storage nodes did not answer"] if answer.get("isPartial") else []
     # Thanos's warnings say that data is missing. PromQL's own remarks on a query do not.
-    return [note for note in notes if not note.startswith(("PromQL info", "PromQL warning"))]
+    notes = [note for note in notes if not note.startswith(("PromQL info", "PromQL warning"))]
+    return [f"Prometheus warned that its answer may be partial: {note}" for note in notes]

@@ -70,7 +70,7 @@ class Metrics:
         found = self.found(scope.namespace)
         window = self._available(window, found)
         feeds = [feed.at_step(_step(feed.step, window, MAX_POINTS)) for feed in found.feeds]
-        evidence = Evidence(gaps=() if scope.linked else (*found.gaps,))
+        evidence = Evidence(gaps=tuple(gap for gap in found.gaps if not (scope.linked and gap.unset)))
         for feed, rows, read in self._feeds(scopes, scope, feeds, window, focus):
             evidence += read + Evidence(calls=_calls(scope, rows), gaps=self._silence(scope, feed, window, read))
         for name, query in self._settings.queries.items():

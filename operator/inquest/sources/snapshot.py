@@ -28,6 +28,8 @@ SHARED_ROWS_A_SECOND = 200  # Runs share a list of nodes for a time that grows w
 class Snapshot(NamedTuple):
     evidence: Evidence
     scopes: list[Scope]
+    log_gaps: tuple[Gap, ...] = ()
+    """Why log excerpts are missing from the objects."""
 
 
 class Snapshots:
@@ -60,10 +62,10 @@ class Snapshots:
             table, gaps = pa.concat_tables([table, more]), gaps + more_gaps
 
         scopes = [self._scope(table, name, linked=name != namespaces[0]) for name in namespaces]
-        table = with_log_excerpts(kubernetes, table, scopes)
+        table, log_gaps = with_log_excerpts(kubernetes, table, scopes)
         table = table.set_column(0, "time", pa.repeat(pa.scalar(round(taken * 1e6), TIME), len(table)))
         coverage = (Coverage("objects", "Kubernetes", Window(taken - 1e-3, taken)),) if len(table) else ()
-        return Snapshot(Evidence(objects=table, coverage=coverage, gaps=tuple(dict.fromkeys(gaps))), scopes)
+        return Snapshot(Evidence(objects=table, coverage=coverage, gaps=tuple(dict.fromkeys(gaps))), scopes, log_gaps)
 
     def _read(self, reads: Sequence[tuple[Kind, Callable[[], Listing]]]) -> tuple[pa.Table, list[Gap]]:
         listings = [
