@@ -7,8 +7,10 @@ They run in another namespace, out of an Investigation's sight.
 import json
 from typing import Any
 
+from lab import manifests
 from lab.live.api import Object
 from lab.live.images import REGISTRY, TAG
+from lab.manifests import named
 from lab.shop import collector
 from lab.shop.service import ADMIN_PORT
 from lab.shop.topology import ENTRY, EXTERNAL, LOAD_GENERATOR, PORT, SHOP, address_variable, callees
@@ -18,10 +20,6 @@ BACKSTAGE = "backstage"
 MONITORING = "monitoring"
 CONFIGURED = "shipping"
 """The service that reloads a ConfigMap."""
-
-
-def named(version: str, kind: str, name: str, **fields: Any) -> Object:
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
 
 
 def namespace(name: str) -> Object:
@@ -39,10 +37,7 @@ def deployment(name: str, container: Object, *, replicas: int = 1, role: str = "
         "terminationGracePeriodSeconds": 8,
         "enableServiceLinks": False,
     }
-    labels = {"app": name} | ({"role": role} if role else {})
-    template = {"metadata": {"labels": labels}, "spec": pod}
-    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    return named("apps/v1", "Deployment", name, spec=spec)
+    return manifests.deployment(name, pod, replicas=replicas, **({"role": role} if role else {}))
 
 
 def python(*arguments: str) -> Object:

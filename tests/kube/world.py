@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from inquest.evidence.tables import TIME, Evidence, Gap, conform, iso
 from inquest.kube import Cluster
+from lab.manifests import deployment
 
 NOW = 1_800_000_000
 HOUR, DAY = 3600, 86400
@@ -56,9 +57,7 @@ class World:
             "readinessProbe": {"httpGet": {"port": port, "path": "/ready"}},
             "resources": {"limits": {"memory": "256Mi"}},
         }
-        template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
-        spec = {"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": template}
-        self.add("Deployment", name, spec=spec, status={})
+        self.add("Deployment", name, spec=deployment(name, {"containers": [container]})["spec"], status={})
         number = len(self.objects)
         ports = [{"port": port, "targetPort": port, "protocol": "TCP"}]
         ip = f"10.96.{number // 250}.{number % 250}"

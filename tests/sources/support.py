@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pytest
 
 from inquest.evidence.tables import Window
+from lab import manifests
 
 AHEAD = 180
 """Seconds. Doctor reads up to the present and reports a silence, so its samples go on for as long as the test runs."""
@@ -21,9 +22,7 @@ def template(app, **container):
 
 
 def deployment(name, app=None, replicas=0, **container):
-    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": app or name}}}
-    spec["template"] = template(app or name, **container)
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+    return manifests.deployment(name, template(name, **container)["spec"], replicas=replicas, app=app)
 
 
 def service(name, app=None):
