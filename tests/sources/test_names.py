@@ -60,3 +60,18 @@ def test_a_name_that_could_mean_two_services_means_neither():
         "cart-service",
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "workload"),
+    [
+        ("ReplicaSet", "cart-7d9f8b6c5d", ("Deployment", "cart")),
+        ("ReplicaSet", "cart-old", ("ReplicaSet", "cart-old")),
+        ("Job", "backup-29340120", ("CronJob", "backup")),
+        ("Job", "migrate-2", ("Job", "migrate-2")),
+        ("StatefulSet", "db", ("StatefulSet", "db")),
+        ("Node", "worker", ("Pod", "some-pod")),
+    ],
+)
+def test_the_workload_of_a_pod_whose_owner_was_not_read(kind, name, workload):
+    assert Names("shop", [owned(pod("some-pod", "app"), kind, name)]).owner("Pod", "some-pod") == workload

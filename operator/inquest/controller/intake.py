@@ -18,6 +18,7 @@ from inquest.controller.api import Api, ApiError, Gone
 from inquest.controller.incidents import LATE, OLD, SAME_ONSET, Ledger, investigation_of
 from inquest.controller.stored import Json, Ref, Stored
 from inquest.controller.targets import Target
+from inquest.evidence.names import Names
 from inquest.resource.base import moment
 from inquest.resource.investigation import ORIGIN, Triggers
 from inquest.resource.spec import Spec
@@ -170,9 +171,8 @@ class Intake:
     async def _service(self, namespace: str, target: Target) -> str | None:
         if target.pod and DNS_NAME.fullmatch(target.pod):
             try:
-                return _owner(
-                    (await self._api.request("GET", f"/api/v1/namespaces/{namespace}/pods/{target.pod}"))["metadata"]
-                )
+                pod = await self._api.request("GET", f"/api/v1/namespaces/{namespace}/pods/{target.pod}")
+                return Names(namespace, [pod]).owner("Pod", target.pod)[1]
             except ApiError:
                 pass  # the pod is gone, and its name is all there is to go by
         return target.service
@@ -185,10 +185,3 @@ def _majority(alerts: list[Alert]) -> Target | None:
     if not votes or votes[0][1] * 2 <= len(targets):
         return None
     return next(target for target in targets if target.service == votes[0][0])
-
-
-def _owner(pod: Json) -> str:
-    """The name of a pod's workload, from its metadata."""
-    owner = next((owner for owner in pod.get("ownerReferences", []) if owner["kind"] != "Node"), pod)
-    suffix = {"ReplicaSet": r"-[a-z0-9]{6,10}$", "Job": r"-\d{8,}$"}.get(owner.get("kind", ""))
-    return re.sub(suffix, "", owner["name"]) if suffix else str(owner["name"])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from inquest.evidence.names import Names
+from inquest.evidence.names import Names, owner_by_name
 from inquest.settings.sources import OWN_NAMESPACE_LABELS, SCRAPE_NAMESPACE_LABELS
 
 NAMESPACE_LABELS = (
@@ -75,7 +75,7 @@ def find_target(label: Callable[[str], str]) -> Target:
         return Target(namespace, service)
     for key, kind in (KINDS | OTHER_KINDS).items():
         if name := first(key):
-            service = re.sub(r"-\d{8,}$", "", name) if kind == "Job" else name if key in KINDS else None
+            service = owner_by_name(kind, name)[1] if kind == "Job" else name if key in KINDS else None
             return Target(namespace, service, subject=(kind, name))
     if volume := first("persistentvolume"):
         return Target(subject=("PersistentVolume", volume))

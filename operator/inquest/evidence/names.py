@@ -15,6 +15,7 @@ WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 POD_SUFFIX = rf"-(?:{_RANDOM}{{6,10}}-{_RANDOM}{{5}}|[0-9]{{8}}-{_RANDOM}{{5}}|{_RANDOM}{{5}}|[0-9]+)"
 _GENERATED = re.compile(rf"(.+?){POD_SUFFIX}")
+_MADE_BY = {"ReplicaSet": ("Deployment", r"(.+)-[a-z0-9]{6,10}"), "Job": ("CronJob", r"(.+)-\d{8,}")}
 # The labels from which OpenTelemetry, Istio and Loki derive a service's name.
 _NAME_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "app")
 _NAME_VARIABLES = ("OTEL_SERVICE_NAME", "JAEGER_SERVICE_NAME", "SPRING_APPLICATION_NAME", "DD_SERVICE")
@@ -158,8 +159,8 @@ class Names:
             if key[0] in WORKLOADS or key not in self._owners:
                 break
             key = self._owners[key]
-        if key[0] == "ReplicaSet" and key not in self._labels:
-            return "Deployment", key[1].rpartition("-")[0] or key[1]
+        if key not in self._labels and key[0] in _MADE_BY:
+            return owner_by_name(*key)
         if key[0] == "Pod" and (generated := _GENERATED.fullmatch(key[1])):
             return "Pod", generated[1]
         return key
@@ -185,6 +186,12 @@ class Names:
         for front, behind in selected.items():
             services = {self._workloads[workload] for workload in behind}
             self._fronts[front] = services.pop() if len(services) == 1 and front not in self._workloads else front
+
+
+def owner_by_name(kind: str, name: str) -> tuple[str, str]:
+    """The Deployment or CronJob that generated a ReplicaSet's or a Job's name, or else the object itself."""
+    owner, pattern = _MADE_BY[kind]
+    return (owner, found[1]) if (found := re.fullmatch(pattern, name)) else (kind, name)
 
 
 def _declared(pod: Object) -> set[str]:
