@@ -114,7 +114,7 @@ def test_prometheus_accepts_every_query_and_each_signal_is_described(prometheus)
     for exporter in exporters():
         for query in exporter.queries:
             feed = SignalFeed(
-                name="", matchers=('a="b"',), label="pod", paced_by="", lookback=38,
+                name="", matchers=('a="b"',), label="pod", main_metric="", lookback=38,
                 exporter=exporter, queries={query.signal: query},
             )  # fmt: skip
             assert prometheus.query(feed.query(query.signal)) == []

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from inquest.evidence.tables import Window
-from inquest.sources.asks import MAX_ROUTE_SERIES
+from inquest.sources.batches import MAX_ROUTE_SERIES
 from inquest.sources.doctor import examine
 from inquest.sources.feeds import conventions
 from inquest.sources.series import MAX_ROUTES

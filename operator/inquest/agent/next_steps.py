@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from inquest.agent.state import Run
 from inquest.kube.findings import Change, ChangeKind
-from inquest.kube.handles import handles, software
+from inquest.kube.placeholders import placeholders, software
 from inquest.mechanism import facts, trigger
 from inquest.resource.hypothesis import Kind
 from inquest.signals.comparison import Comparison
@@ -57,7 +57,7 @@ def _values(view: Comparison, proof: Proof, namespace: str) -> dict[str, str]:
     for party, name in (("culprit", proof.name), ("place", _place(proof)), ("caller", _caller(view, proof))):
         is_workload = name and (name != proof.name or proof.kind is Kind.SERVICE)
         located = view.context.cluster.locate(name) if is_workload else None
-        fields = {"name": name} | (handles(*located, _bad_pod(proof)) if located else {})
+        fields = {"name": name} | (placeholders(*located, _bad_pod(proof)) if located else {})
         values |= {f"{party}.{field}": value for field, value in fields.items() if value}
     there = values.get("culprit.namespace", namespace)
     return values | {"name": proof.name.removesuffix(f".{there}" * (there != namespace)), "namespace": there}

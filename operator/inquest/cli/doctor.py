@@ -1,4 +1,4 @@
-"""`inquest doctor`: what Inquest can and cannot see, and the setting or permission that mends each gap."""
+"""`inquest doctor`: what Inquest can and cannot see, and the setting or permission that fixes each gap."""
 
 import json
 from contextlib import closing, suppress

@@ -11,6 +11,7 @@ from inquest.kube.changes import read_changes
 from inquest.kube.checks import run_checks
 from inquest.kube.checks.usage import missing_measures
 from inquest.kube.complaints import read_complaints
+from inquest.kube.context import Context
 from inquest.kube.findings import Change, Complaint, Finding
 from inquest.kube.question import Question
 from inquest.kube.ranking import rank
@@ -18,7 +19,6 @@ from inquest.kube.repairs import read_repairs
 from inquest.kube.revisions import revision_of
 from inquest.kube.snapshot import Snapshot, Workload
 from inquest.kube.subjects import resolve_subject, unknown_subject, with_subject
-from inquest.kube.survey import Survey
 from inquest.resource.hypothesis import Kind
 from inquest.resource.spec import Spec
 
@@ -98,12 +98,12 @@ class Cluster:
         if self.taken is None:
             return []
         complaints = self.complaints(telemetry)
-        survey = Survey(self._snapshot, self._directory, telemetry, complaints, self._question(spec or Spec()))
-        found = run_checks(survey)
+        context = Context(self._snapshot, self._directory, telemetry, complaints, self._question(spec or Spec()))
+        found = run_checks(context)
         for there, snapshot in self._snapshot.linked.items():
-            if any(name.endswith(f".{there}") for name in survey.callers):
-                found += (f for f in _linked(snapshot, telemetry, complaints) if f.victims & survey.callers.keys())
-        return rank(survey, found)
+            if any(name.endswith(f".{there}") for name in context.callers):
+                found += (f for f in _linked(snapshot, telemetry, complaints) if f.victims & context.callers.keys())
+        return rank(context, found)
 
     def gaps(self, telemetry: Evidence, spec: Spec) -> list[Gap]:
         """What is missing to answer the question."""
@@ -123,7 +123,7 @@ def _linked(snapshot: Snapshot, telemetry: Evidence, complaints: list[Complaint]
     names = pc.utf8_slice_codeunits(logs["service"], 0, -len(suffix))
     logs = logs.set_column(logs.column_names.index("service"), "service", names)
     about = [replace(c, target=c.target.removesuffix(suffix)) for c in complaints if c.target.endswith(suffix)]
-    found = run_checks(Survey(snapshot, Directory(snapshot), Evidence(logs=logs), about, Question(Spec(), None)))
+    found = run_checks(Context(snapshot, Directory(snapshot), Evidence(logs=logs), about, Question(Spec(), None)))
     return [
         replace(f, name=f.name + suffix * (f.kind is Kind.SERVICE), victims=_qualified(f.victims, there)) for f in found
     ]

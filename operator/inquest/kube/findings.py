@@ -53,7 +53,7 @@ class Change:
     statement: str
     """One clause: "Deployment cart rolled out revision 4: env CACHE_TTL changed"."""
     fault: Fault | None
-    """The name for trouble in these services that begins with it, such as BadRollout."""
+    """The name for a problem in these services that begins with it, such as BadRollout."""
     next_steps: tuple[str, ...] = ()
     """The first one undoes it."""
     kind: ChangeKind = ChangeKind.ROLLOUT

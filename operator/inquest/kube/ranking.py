@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from inquest.faults import Fault
 from inquest.kube.complaints import client_error
+from inquest.kube.context import DOUBTFUL, HARM, LASTING, Context, cite
 from inquest.kube.findings import Finding
 from inquest.kube.objects import earliest, listed
-from inquest.kube.survey import DOUBTFUL, HARM, LASTING, Survey, cite
 from inquest.resource.hypothesis import Kind
 
 STALE = 6 * 3600.0
@@ -37,16 +37,16 @@ _SYMPTOMS = frozenset(
 """Faults that a sound workload shows too when something that it needs is down."""
 
 
-def rank(survey: Survey, findings: Iterable[Finding]) -> list[Finding]:
+def rank(context: Context, findings: Iterable[Finding]) -> list[Finding]:
     alike = defaultdict(list)
     for finding in findings:
         alike[finding.kind, finding.name, finding.fault].append(finding)
-    merged = [_weigh(survey, _merge(group)) for group in alike.values()]
+    merged = [_weigh(context, _merge(group)) for group in alike.values()]
     harming = defaultdict(list)
     for finding in merged:
         for victim in finding.victims if finding.weight > DOUBTFUL else ():
             harming[victim].append(finding)
-    ranked = [_demote(survey, finding, harming) for finding in merged if finding.weight >= NOISE]
+    ranked = [_demote(context, finding, harming) for finding in merged if finding.weight >= NOISE]
     # A cause keeps from working whatever fails because of it.
     for index, cause in enumerate(ranked):
         followers = {f.name for f in ranked if f.statement.endswith(f"{_FOLLOWS}{cause.statement}")}
@@ -70,38 +70,38 @@ def _merge(group: list[Finding]) -> Finding:
     )
 
 
-def _weigh(survey: Survey, finding: Finding) -> Finding:
-    heard = survey.about(*sorted(finding.victims))
+def _weigh(context: Context, finding: Finding) -> Finding:
+    heard = context.about(*sorted(finding.victims))
     weight = finding.weight + (HEARD if heard and finding.weight >= HARM else 0)
-    if finding.since is not None and survey.now - finding.since > STALE and weight >= CONFIRMABLE:
+    if finding.since is not None and context.now - finding.since > STALE and weight >= CONFIRMABLE:
         weight = CONFIRMABLE + (weight - CONFIRMABLE) / 10
     quoted = cite(heard) if finding.weight >= HARM else ()
-    lasting = not finding.settling and finding.since is not None and survey.now - finding.since >= LASTING
+    lasting = not finding.settling and finding.since is not None and context.now - finding.since >= LASTING
     evidence = tuple(dict.fromkeys((*finding.evidence, *quoted)))
-    victims = finding.victims | ({finding.name} & {survey.question.subject})
+    victims = finding.victims | ({finding.name} & {context.question.subject})
     return replace(finding, victims=victims, weight=round(weight, 3), evidence=evidence, lasting=lasting)
 
 
-def _demote(survey: Survey, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:
-    if finding.fault is Fault.UNREACHABLE and finding.name not in survey.snapshot.named:
+def _demote(context: Context, finding: Finding, harming: dict[str, list[Finding]]) -> Finding:
+    if finding.fault is Fault.UNREACHABLE and finding.name not in context.snapshot.named:
         # A policy or a DNS setting of the caller's own explains why it cannot reach a host.
         own = (cause for victim in finding.victims for cause in harming.get(victim, ()) if cause is not finding)
         return replace(finding, weight=DOUBTFUL - 0.1) if any(own) else finding
     if finding.kind != Kind.SERVICE:
         return finding
-    for name in (finding.name, *sorted(survey.callees.get(finding.name, ()))):
+    for name in (finding.name, *sorted(context.callees.get(finding.name, ()))):
         for cause in harming.get(name, ()):
-            mutual = finding.name in survey.callees.get(cause.name, ()) and _follows(
-                survey, cause, finding, finding.name
+            mutual = finding.name in context.callees.get(cause.name, ()) and _follows(
+                context, cause, finding, finding.name
             )
             first = (finding.since or 0, finding.name) < (cause.since or 0, cause.name)
-            if cause is not finding and _follows(survey, finding, cause, name) and not (mutual and first):
+            if cause is not finding and _follows(context, finding, cause, name) and not (mutual and first):
                 statement = f"{finding.statement}{_FOLLOWS}{cause.statement}"
                 return replace(finding, weight=min(finding.weight, DOUBTFUL - 0.1), statement=statement)
     return finding
 
 
-def _follows(survey: Survey, finding: Finding, cause: Finding, through: str) -> bool:
+def _follows(context: Context, finding: Finding, cause: Finding, through: str) -> bool:
     """Whether `cause`, which harms the service `through`, accounts for the finding."""
     if through == finding.name and cause.fault is finding.fault:
         return cause.name != finding.name
@@ -113,10 +113,10 @@ def _follows(survey: Survey, finding: Finding, cause: Finding, through: str) -> 
         return finding.fault is Fault.UNREACHABLE and cause.name == finding.name
     if through == finding.name:
         return cause.fault not in _SYMPTOMS
-    if any(complaint.target == through for complaint in survey.by(finding.name)):
+    if any(complaint.target == through for complaint in context.by(finding.name)):
         return True
-    if (cause.since or 0) > (finding.since or survey.now) + 60:
+    if (cause.since or 0) > (finding.since or context.now) + 60:
         return False
     if finding.fault in (Fault.CRASH_LOOP, Fault.JOB_FAILED):
         return any(map(client_error, finding.evidence))
-    return not any(survey.rollout(workload, finding.since) for workload in survey.snapshot.named[finding.name])
+    return not any(context.rollout(workload, finding.since) for workload in context.snapshot.named[finding.name])

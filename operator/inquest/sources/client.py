@@ -158,7 +158,7 @@ class Client(ABC, Generic[C]):
 
     def _retry(self, send: Callable[[], T], deadline: float) -> T:
         def may_pass(error: BaseException) -> bool:
-            return _unwell(error) and not isinstance(error.__cause__, TimeoutError) and self._failures < FAILURES
+            return _is_down(error) and not isinstance(error.__cause__, TimeoutError) and self._failures < FAILURES
 
         try:
             result = Retrying(
@@ -169,7 +169,7 @@ class Client(ABC, Generic[C]):
             )(send)
         except (Refusal, Unreachable) as failure:
             with self._lock:
-                self._failures, self._failure = self._failures + 1 if _unwell(failure) else 0, str(failure)
+                self._failures, self._failure = self._failures + 1 if _is_down(failure) else 0, str(failure)
                 self._resting_until = time.monotonic() + REST
             raise
         self._failures = 0
@@ -254,7 +254,7 @@ class Client(ABC, Generic[C]):
         return Refusal(message, status, reason, details)
 
 
-def _unwell(error: BaseException) -> bool:
+def _is_down(error: BaseException) -> bool:
     return isinstance(error, Unreachable) or (isinstance(error, Refusal) and error.status in BUSY)
 
 

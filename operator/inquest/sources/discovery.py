@@ -12,12 +12,12 @@ from inquest.errors import SourceError
 from inquest.evidence.routes import PROBE_PATH
 from inquest.evidence.tables import Gap, Window
 from inquest.settings.sources import METRIC_NAMESPACE_LABELS, Convention, SourceSettings
-from inquest.sources import pacing
+from inquest.sources import intervals
 from inquest.sources.client import succeeded
 from inquest.sources.feeds import RECENT, TARGET, AnyFeed, RequestFeed, SignalFeed, conventions
-from inquest.sources.places import Place, Places
 from inquest.sources.promapi import PromApi
 from inquest.sources.scope import one_of, quote
+from inquest.sources.selectors import Selector, Selectors
 from inquest.sources.semconv import STREAM, STREAM_MICROSECONDS
 
 NAMES_PER_REQUEST = 100  # Keeps a URL under the 8 KiB that proxies allow.
@@ -44,7 +44,7 @@ class Discovery:
         self._at = min(time.time(), around + 120)
         self._window = Window(around - 3600, min(time.time(), around + 3600))
         self._present: set[str] = set()
-        self._places = Places(settings, namespace, target_info=False, jobs=())
+        self._selectors = Selectors(settings, namespace, target_info=False, jobs=())
         self._unplaced: set[str] = set()
         self._ambiguous: set[str] = set()
 
@@ -56,14 +56,14 @@ class Discovery:
         self._present = set().union(*succeeded(each(self._existing, chunks)))
         if "target_info" in self._present:
             jobs = self._api.values("job", f"up{{namespace={quote(self._namespace)}}}", self._window)
-            self._places = self._places._replace(target_info=True, jobs=jobs)
+            self._selectors = self._selectors._replace(target_info=True, jobs=jobs)
 
         binds = [partial(self._requests, entry) for entry in self._generations(requests)]
         binds += [partial(self._signals, entry) for entry in exporters() if self._present & set(_metrics(entry))]
         # Generations that share a counter differ in their histogram, so the one that has its histogram is kept.
         distinct: dict[object, AnyFeed] = {}
         for feed in (feed for feeds in succeeded(each(lambda bind: list(bind()), binds)) for feed in feeds):
-            key = (feed.paced_by, feed.matchers, feed.join) if isinstance(feed, RequestFeed) else feed.key
+            key = (feed.main_metric, feed.matchers, feed.join) if isinstance(feed, RequestFeed) else feed.key
             if len(feed.metrics) > len(distinct.setdefault(key, feed).metrics):
                 distinct[key] = feed
         recent = succeeded(each(self._measure, distinct.values()))
@@ -75,7 +75,7 @@ class Discovery:
             if now or (old.essential and type(old) not in alive)
         ]
         served = [feed for feed in kept if isinstance(feed, RequestFeed) and feed.essential]
-        feeds = [feed if feed.step else pacing.assumed(feed) for feed in kept]
+        feeds = [feed if feed.step else intervals.assumed(feed) for feed in kept]
         settled = bool(served) and all(feed.step for feed in kept if feed.essential)
         return Found(feeds, self._hidden(), self._gaps(requests, kept, bool(served)), settled)
 
@@ -105,20 +105,22 @@ class Discovery:
             if convention.peer_labels and not everywhere & set(convention.peer_labels):
                 continue
             own = "pod" in convention.service_labels
-            for place in self._places.of(everywhere, convention.namespace_labels, relayed=relayed, own=own):
-                served = place._replace(matchers=(*place.matchers, *filter(None, [convention.served])))
+            for selector in self._selectors.of(everywhere, convention.namespace_labels, relayed=relayed, own=own):
+                served = selector._replace(matchers=(*selector.matchers, *filter(None, [convention.served])))
                 if not (labels := self._inside([counter], served)):
                     continue
-                if place.unplaced:
-                    (self._ambiguous if place.ambiguous else self._unplaced).add(convention.name)
+                if selector.unplaced:
+                    (self._ambiguous if selector.ambiguous else self._unplaced).add(convention.name)
                 else:
                     yield from self._by_service(convention, counter, served, labels)
 
-    def _by_service(self, convention: Convention, counter: str, place: Place, labels: set[str]) -> Iterator[AnyFeed]:
+    def _by_service(
+        self, convention: Convention, counter: str, selector: Selector, labels: set[str]
+    ) -> Iterator[AnyFeed]:
         """One feed for each label that names services, as pods of one namespace are scraped in several ways."""
-        pod = place.pod or ("pod" if place.adopted else None)
+        pod = selector.pod or ("pod" if selector.adopted else None)
         candidates = [pod if label == "pod" else label for label in convention.service_labels]
-        matchers = place.matchers
+        matchers = selector.matchers
         for label in candidates:
             if not label or label not in labels:
                 continue
@@ -129,9 +131,9 @@ class Discovery:
                 yield RequestFeed(
                     name=convention.name,
                     matchers=own,
-                    join=place.join,
+                    join=selector.join,
                     label=label,
-                    paced_by=counter,
+                    main_metric=counter,
                     convention=convention,
                     present=self._existing(_names(convention), own),
                     failed=(*_usable(convention.failed, labels)[:1], *convention.also_failed),
@@ -139,8 +141,8 @@ class Discovery:
                     routes=tuple(name for name in convention.route_labels if name in labels),
                     peers=(*peers, *there) if peers else (),
                     by_pod=label == pod,
-                    collected=place.collected,
-                    adopted=place.adopted,
+                    collected=selector.collected,
+                    adopted=selector.adopted,
                 )
             matchers = (*matchers, f'{label}=""')
             labels = self._labels([counter], matchers)
@@ -149,45 +151,45 @@ class Discovery:
         names = self._present.intersection(_metrics(exporter))
         everywhere = self._labels(names)
         own = not exporter.essential and exporter.about != "claim"
-        places = self._places.of(everywhere, METRIC_NAMESPACE_LABELS, own=own)
+        selectors = self._selectors.of(everywhere, METRIC_NAMESPACE_LABELS, own=own)
         if exporter.about == "node":
-            places = [Place(('instance!=""', *self._places.cluster(everywhere)))]
-        for place in places:
+            selectors = [Selector(('instance!=""', *self._selectors.cluster(everywhere)))]
+        for selector in selectors:
             # The administrator's word is for services. It does not hand over the cluster's own processes.
-            if place.unplaced or (place.adopted and exporter.about != "server"):
+            if selector.unplaced or (selector.adopted and exporter.about != "server"):
                 continue
-            if not (labels := self._inside(names, place, shared=exporter.about == "node")):
+            if not (labels := self._inside(names, selector, shared=exporter.about == "node")):
                 continue
-            present = self._existing(names, place.matchers)
+            present = self._existing(names, selector.matchers)
             queries: dict[str, Query] = {}
             for query in exporter.queries:
                 if present.issuperset(query.metrics) and labels >= query.needs:
                     queries.setdefault(query.signal, query)
-            label, hints = _identity(exporter, place, labels)
+            label, hints = _identity(exporter, selector, labels)
             if queries and label:
                 yield SignalFeed(
                     name=exporter.name,
-                    matchers=place.matchers,
-                    join=place.join,
+                    matchers=selector.matchers,
+                    join=selector.join,
                     label=label,
-                    paced_by=next(iter(queries.values())).metrics[0],
-                    adopted=place.adopted,
+                    main_metric=next(iter(queries.values())).metrics[0],
+                    adopted=selector.adopted,
                     exporter=exporter,
                     queries=queries,
                     hints=hints,
                 )
 
-    def _inside(self, names: Iterable[str], place: Place, *, shared: bool = False) -> set[str]:
-        """The labels of the series in that place, if it has any."""
-        selector, cluster = _selector(names, place.matchers), self._settings.cluster
-        if not (labels := self._api.labels(selector, self._window)):
+    def _inside(self, names: Iterable[str], selector: Selector, *, shared: bool = False) -> set[str]:
+        """The labels of the series that it selects, if there are any."""
+        series, cluster = _selector(names, selector.matchers), self._settings.cluster
+        if not (labels := self._api.labels(series, self._window)):
             return labels
-        if place.join:
-            seen = f"count(last_over_time({selector}[{RECENT}]){place.join})"
+        if selector.join:
+            seen = f"count(last_over_time({series}[{RECENT}]){selector.join})"
             if not self._api.instant(seen, self._at):
                 return set()
-        unsure = not (cluster.name or place.unplaced) and cluster.label in labels
-        if unsure and len(self._api.values(cluster.label, selector, self._window)) > 1:
+        unsure = not (cluster.name or selector.unplaced) and cluster.label in labels
+        if unsure and len(self._api.values(cluster.label, series, self._window)) > 1:
             if shared:  # Two clusters may have nodes of one name.
                 return set()
             raise SourceError(f"Prometheus has {self._namespace} in several clusters. Set cluster.name to this one's.")
@@ -196,7 +198,7 @@ class Discovery:
     def _measure(self, feed: AnyFeed) -> AnyFeed | None:
         if isinstance(feed, RequestFeed) and feed.routes:
             feed = self._routes(feed)
-        return pacing.paced(self._api, feed, self._at)
+        return intervals.measured(self._api, feed, self._at)
 
     def _routes(self, feed: RequestFeed) -> RequestFeed:
         """Counts each service's routes, and leaves out those that are not requests: probes and long-lived streams."""
@@ -205,10 +207,10 @@ class Discovery:
             return f"sum by ({by}) (last_over_time({feed.selector(metric, *matchers)}[{RECENT}]){feed.join})"
 
         histogram, seconds = feed.convention.histogram, STREAM_MICROSECONDS / 1e6 / feed.convention.unit
-        every = feed.sum(f"last_over_time({feed.selector(feed.paced_by)}[{RECENT}])", feed.routes)
+        every = feed.sum(f"last_over_time({feed.selector(feed.main_metric)}[{RECENT}])", feed.routes)
         queries = [f"count by ({feed.group}) ({every})"]
         for label in feed.routes:
-            queries.append(seen(feed.paced_by, label, f"{label}=~{quote(_PROBE)}"))
+            queries.append(seen(feed.main_metric, label, f"{label}=~{quote(_PROBE)}"))
             named = f"{label}=~{quote(f'.*(?:{STREAM.pattern}).*')}"
             total, count = (seen(f"{histogram}_{part}", label, named) for part in ("sum", "count"))
             queries += [f"{total} / {count} >= {seconds:g}"] if f"{histogram}_count" in feed.present else []
@@ -228,7 +230,7 @@ class Discovery:
 
     def _gaps(self, requests: Sequence[Convention], feeds: Sequence[AnyFeed], served: bool) -> list[Gap]:
         """They name no service, since the series that were left out may be another namespace's."""
-        labelled = {feed.paced_by for feed in feeds if not feed.join}
+        labelled = {feed.main_metric for feed in feeds if not feed.join}
         unplaced = [each for each in requests if each.name in self._unplaced and each.counter not in labelled]
         unplaced = [each for each in unplaced if each.relayed or not served]
         unplaced += [each for each in requests if each.name in self._ambiguous]
@@ -246,15 +248,15 @@ class Discovery:
         return gaps
 
 
-def _identity(exporter: Exporter, place: Place, labels: set[str]) -> tuple[str | None, tuple[str, ...]]:
+def _identity(exporter: Exporter, selector: Selector, labels: set[str]) -> tuple[str | None, tuple[str, ...]]:
     """The label that says whose an exporter's series are, and those that may help."""
     if exporter.about == "node":
         return "instance", tuple(label for label in _NODE_HINTS if label in labels)
     if exporter.about == "claim":
         return "persistentvolumeclaim", ()
     hints = [label for label in _SERVER_HINTS if label in labels and exporter.about == "server"]
-    if place.pod in labels:
-        return place.pod, tuple(hints)
+    if selector.pod in labels:
+        return selector.pod, tuple(hints)
     owner = next((label for label in _OWNERS if label in labels and not exporter.essential), None)
     return owner, tuple(dict.fromkeys([*hints, *TARGET.split(", ")]))
 

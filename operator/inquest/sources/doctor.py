@@ -141,7 +141,7 @@ def _visible(subject: str, evidence: Evidence, table: Table, services: Collectio
 
 
 def _failure(subject: str, problem: str) -> DoctorCheck:
-    """A gap's last sentence says what mends it."""
+    """A gap's last sentence says how to fix it."""
     parts = re.fullmatch(r"(.*\.) ((?:Add|Check|Grant|Lower|Raise|Set) .*)", problem)
     return DoctorCheck(subject, False, *(parts.groups() if parts else [problem]))
 

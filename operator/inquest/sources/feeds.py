@@ -38,10 +38,10 @@ class Feed:
     name: str
     matchers: tuple[str, ...]
     join: str = ""
-    """With the matchers, it keeps the namespace's series. See `Place`."""
+    """With the matchers, it keeps the namespace's series. See `Selector`."""
     label: str
     """The label that says whose a series is."""
-    paced_by: str
+    main_metric: str
     """The metric whose presence and interval stand for all."""
     adopted: bool = False
     """Its series name no namespace, and are read on the administrator's word."""
@@ -147,7 +147,7 @@ class RequestFeed(Feed):
 
     def parts(self, by: Sequence[str] | None = None, *matchers: str) -> dict[str, str]:
         """The queries from which the metrics are worked out. Without `by`, they add up all that matches."""
-        convention, counter, histogram = self.convention, self.paced_by, self.convention.histogram
+        convention, counter, histogram = self.convention, self.main_metric, self.convention.histogram
         matchers, unit = (*self.left_out, *matchers), "" if convention.unit == 1 else f" * {convention.unit:g}"
 
         def total(metric: str, choices: Sequence[str] = ("",)) -> str:
@@ -200,7 +200,7 @@ class RequestFeed(Feed):
         since = max(self.lookback - math.ceil((RANGE_INTERVALS - 1) * self.interval), self.interval)
         series = self.selector(metric, *matchers)
         unseen = f"{series} unless last_over_time({series}[{RECENT}] offset {since}s)"
-        return f"({unseen} and on ({TARGET}) {self.selector(self.paced_by)} offset {since}s) / {since}"
+        return f"({unseen} and on ({TARGET}) {self.selector(self.main_metric)} offset {since}s) / {since}"
 
     def _rate(self, metric: str, *matchers: str) -> str:
         rate = f"rate({self.selector(metric, *matchers)}[{self.lookback}s])"

@@ -23,7 +23,7 @@ from inquest.settings.sources import SourceSettings
 from inquest.sources import links
 from inquest.sources.client import Client
 from inquest.sources.kubernetes import Kubernetes
-from inquest.sources.lines import LogStore
+from inquest.sources.logstores import LogStore
 from inquest.sources.loki import Loki
 from inquest.sources.origins import Subject
 from inquest.sources.podlogs import PodLogs

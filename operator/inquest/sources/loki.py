@@ -15,8 +15,8 @@ from inquest.settings.sources import NAMESPACE_LABELS, SourceSettings
 from inquest.sources.cache import Cache
 from inquest.sources.client import TooLarge, succeeded
 from inquest.sources.http import HttpClient
-from inquest.sources.lines import Stream, budget, literals, logs
 from inquest.sources.links import explore
+from inquest.sources.logstores import Stream, budget, literals, logs
 from inquest.sources.sampling import slices, whole_hours
 from inquest.sources.scope import MAX_FOCUS, Scope, escape, locate, one_of, quote, wanted
 
@@ -134,8 +134,10 @@ class Loki:
         answers = succeeded(self.client.each(lambda pair: ask(f"label/{pair[1]}/values", pair[0]), pairs))
         if indexes := [Index(*pair, values) for pair, values in zip(pairs, answers, strict=True) if values]:
             return Layout(indexes, adopted)
-        mend = "loki.tenant and cluster.name" if tries or not labels else "that streams name it, or set loki.namespace"
-        raise SourceError(f"Loki has no logs for the namespace {namespace}. Check {mend}.")
+        advice = (
+            "loki.tenant and cluster.name" if tries or not labels else "that streams name it, or set loki.namespace"
+        )
+        raise SourceError(f"Loki has no logs for the namespace {namespace}. Check {advice}.")
 
     def _selector(self, scope: Scope, layout: Layout, service: str) -> str:
         index = next((each for each in layout.indexes if service in _values(scope, each)), layout.indexes[0])

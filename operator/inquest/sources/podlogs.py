@@ -24,12 +24,12 @@ from inquest.evidence.tables import Coverage, Evidence, Gap, Window, iso
 from inquest.sources import objects
 from inquest.sources.cache import Cache
 from inquest.sources.kubernetes import Gone, Kubernetes
-from inquest.sources.lines import Stream, budget, literals, logs
+from inquest.sources.logstores import Stream, budget, literals, logs
 from inquest.sources.sampling import slices
 from inquest.sources.scope import Container, Scope, escape, locate, wanted
 from inquest.sources.snapshot import SHARED_ROWS_A_SECOND, containers_of
 
-MAX_RUNS = 8  # Of one service: the ailing first, and of those the latest.
+MAX_RUNS = 8  # Of one service: the unhealthy first, and of those the latest.
 LAST_LINES = 200  # Of a run that ended. Enough for a chained stack trace and the shutdown after it.
 LINE_BYTES = 250  # A usual line with its timestamp, to turn a budget of lines into one of bytes.
 SHORT_LINE_BYTES = 30  # A timestamp alone.

@@ -13,12 +13,12 @@ from inquest.evidence.redaction import redact_evidence
 from inquest.evidence.tables import Coverage, Evidence, Gap, Window, conform, iso
 from inquest.settings.sources import METRIC_NAMESPACE_LABELS, NAMESPACE_LABELS, OWN_NAMESPACE_LABELS, SourceSettings
 from inquest.sources import promql
-from inquest.sources.asks import answer, asks
+from inquest.sources.batches import plan_queries, run_queries
 from inquest.sources.cache import Cache
 from inquest.sources.discovery import Discovery, Found
 from inquest.sources.feeds import PERCENTILE, AnyFeed, RequestFeed
+from inquest.sources.intervals import USUAL_INTERVAL
 from inquest.sources.origins import Origins, Subject
-from inquest.sources.pacing import USUAL_INTERVAL
 from inquest.sources.promapi import Grid, PromApi
 from inquest.sources.scope import Scope, locate, quote
 from inquest.sources.series import Row, as_evidence, as_json, by_service, request_rows, signal_rows
@@ -126,7 +126,7 @@ class Metrics:
         matchers = self.origins.matchers(scope, feed, subject, service)
         if isinstance(feed, RequestFeed) and subject.metric != PERCENTILE:
             # The short form is far easier to read, and gives the same unless a series appeared in the window.
-            counters = filter(None, [feed.paced_by, feed.convention.failed_counter])
+            counters = filter(None, [feed.main_metric, feed.convention.failed_counter])
             new = [feed.sum(feed.new(counter, *feed.left_out, *matchers), None) for counter in counters]
             grid = Grid.over(window, _step(feed.step, window, MAX_POINTS))
             with self._api.client.parsing():
@@ -146,9 +146,9 @@ class Metrics:
         only: Collection[str] = (),
     ) -> Iterator[tuple[AnyFeed, list[Row], Evidence]]:
         """Reads the feeds side by side. With `only`, just those metrics, and for whole services."""
-        planned = {feed: asks(scope, feed, focus, only) for feed in feeds}
+        planned = {feed: plan_queries(scope, feed, focus, only) for feed in feeds}
         servers = sum(isinstance(feed, RequestFeed) and feed.essential for feed in feeds)
-        for feed, answers in answer(self._api, scope, planned, window, self._settings.max_series).items():
+        for feed, answers in run_queries(self._api, scope, planned, window, self._settings.max_series).items():
             rows: list[Row] = []
             for view, parts in answers.views.items():
                 if isinstance(feed, RequestFeed):

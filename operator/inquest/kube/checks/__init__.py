@@ -12,10 +12,10 @@ from inquest.kube.checks import (
     crashes,
     databases,
     deletions,
+    error_logs,
     gateways,
     jobs,
     listeners,
-    logged,
     nodes,
     permissions,
     policies,
@@ -30,9 +30,9 @@ from inquest.kube.checks import (
     waiting,
     workloads,
 )
+from inquest.kube.context import DOUBTFUL, Context
 from inquest.kube.findings import Finding
 from inquest.kube.pods import PodCheck, pod_findings
-from inquest.kube.survey import DOUBTFUL, Survey
 
 # In the order of a pod's life. The first that explains the pod wins.
 POD_CHECKS: tuple[PodCheck, ...] = (
@@ -53,7 +53,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     crashes.restarted,
 )
 
-CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
+CHECKS: tuple[Callable[[Context], Iterable[Finding]], ...] = (
     nodes.broken_nodes,
     nodes.evictions,
     nodes.services_unreachable_from_one_node,
@@ -92,11 +92,11 @@ CHECKS: tuple[Callable[[Survey], Iterable[Finding]], ...] = (
 )
 
 
-def run_checks(survey: Survey) -> list[Finding]:
+def run_checks(context: Context) -> list[Finding]:
     """The specific checks, and then the general ones for whatever those left unexplained."""
-    found = [*pod_findings(survey, POD_CHECKS), *(finding for check in CHECKS for finding in check(survey))]
+    found = [*pod_findings(context, POD_CHECKS), *(finding for check in CHECKS for finding in check(context))]
     explained = {victim for finding in found if finding.weight >= DOUBTFUL for victim in finding.victims}
-    found += [*waiting.pods_missing(survey, explained), *rollouts.stuck_rollouts(survey, explained)]
-    if not any(finding.weight > DOUBTFUL and finding.victims & survey.needed for finding in found):
-        found += logged.steady_errors(survey)
+    found += [*waiting.pods_missing(context, explained), *rollouts.stuck_rollouts(context, explained)]
+    if not any(finding.weight > DOUBTFUL and finding.victims & context.needed for finding in found):
+        found += error_logs.steady_errors(context)
     return found

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from inquest.faults import Fault
+from inquest.kube.context import HARM, ODDITY, Context, Problem
 from inquest.kube.findings import Finding
 from inquest.kube.objects import (
     Json,
@@ -25,7 +26,6 @@ from inquest.kube.pods import finding_about, harm
 from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Workload
 from inquest.kube.steps import edit, fix
-from inquest.kube.survey import HARM, ODDITY, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
 NEARLY_USED = 0.9
@@ -40,46 +40,46 @@ _QUOTAS = {
 }
 
 
-def pods_refused(survey: Survey) -> Iterator[Finding]:
-    for workload in survey.snapshot.workloads:
+def pods_refused(context: Context) -> Iterator[Finding]:
+    for workload in context.snapshot.workloads:
         makers = [("ReplicaSet", child) for child in revisions(workload)[-1:] if child["kind"] == "ReplicaSet"]
         makers += [("Job", job) for job in workload.jobs]
         for kind, maker in makers or [(workload.kind, workload.obj)]:
             if not _short(kind, maker):
                 continue
-            events = [e for e in reversed(survey.snapshot.events(kind, maker)) if e.reason == "FailedCreate"]
+            events = [e for e in reversed(context.snapshot.events(kind, maker)) if e.reason == "FailedCreate"]
             failure = condition(maker, "ReplicaFailure") or condition(workload.obj, "ReplicaFailure")
             said: list[tuple[str, float | None]] = [(event.message, event.first) for event in events]
             said.append((failure.get("message") or "", when(failure, "lastTransitionTime")))
             for message, since in said:
-                if trouble := _refusal(survey, workload, message):
+                if problem := _refusal(context, workload, message):
                     since = when(failure, "lastTransitionTime") or since
                     yield harm(
-                        survey, workload, trouble, since, survey.kubectl("describe", kind.lower(), name_of(maker))
+                        context, workload, problem, since, context.kubectl("describe", kind.lower(), name_of(maker))
                     )
                     break
 
 
-def full_quotas(survey: Survey) -> Iterator[Finding]:
-    for name, quota in survey.all("ResourceQuota").items():
+def full_quotas(context: Context) -> Iterator[Finding]:
+    for name, quota in context.all("ResourceQuota").items():
         for resource, used, hard in usage(quota):
-            asked = survey.question.names("ResourceQuota", name)
+            asked = context.question.names("ResourceQuota", name)
             if quantity(used) >= (NEARLY_USED if asked else 1) * quantity(hard) > 0:
                 state = "used up" if quantity(used) >= quantity(hard) else "nearly used up"
                 statement = f"ResourceQuota {name} is {state}: {resource} is at {used} of {hard}"
-                trouble = quota_trouble(survey, name, resource, statement + _largest_user(survey, resource))
-                weight, query = HARM if asked else 2 * ODDITY, trouble.query or ""
-                namespace = survey.snapshot.namespace
-                found = finding_about(namespace, trouble.fault, trouble.statement, query, weight, None, trouble.steps)
+                problem = quota_problem(context, name, resource, statement + _largest_user(context, resource))
+                weight, query = HARM if asked else 2 * ODDITY, problem.query or ""
+                namespace = context.snapshot.namespace
+                found = finding_about(namespace, problem.fault, problem.statement, query, weight, None, problem.steps)
                 yield replace(found, kind=Kind.NAMESPACE, victims=frozenset())
 
 
-def _largest_user(survey: Survey, resource: str) -> str:
+def _largest_user(context: Context, resource: str) -> str:
     bound, _, name = (
         resource.partition(".") if resource.startswith(("limits.", "requests.")) else ("requests", "", resource)
     )
     use: Counter[str] = Counter()
-    for pod in survey.snapshot.pods.values():
+    for pod in context.snapshot.pods.values():
         amounts = [quantity(dig(c, "resources", bound, name)) for c in each(pod.spec, "containers")]
         use[str(pod.workload)] += pod.active * round(1000 * (1 if name.endswith("pods") else sum(amounts)))
     return "".join(f"; {user} uses {amount / use.total():.0%} of that" for user, amount in use.most_common(1) if amount)
@@ -96,14 +96,14 @@ def quota_fault(resource: str) -> Fault:
     return next((_QUOTAS[word] for word in words if word in _QUOTAS), Fault.QUOTA_EXCEEDED)
 
 
-def quota_trouble(survey: Survey, name: str, resource: str, statement: str, *evidence: str) -> Trouble:
-    quota = survey.all("ResourceQuota").get(name, {})
-    step = fix(quota, "Raise the quota", survey.kubectl("edit", "resourcequota", name))
-    culprit, query = (Kind.NAMESPACE, survey.snapshot.namespace), survey.kubectl("describe", "resourcequota", name)
+def quota_problem(context: Context, name: str, resource: str, statement: str, *evidence: str) -> Problem:
+    quota = context.all("ResourceQuota").get(name, {})
+    step = fix(quota, "Raise the quota", context.kubectl("edit", "resourcequota", name))
+    culprit, query = (Kind.NAMESPACE, context.snapshot.namespace), context.kubectl("describe", "resourcequota", name)
     since = edited(quota) or created(quota)
-    lowered = (f"ResourceQuota {name} was set {round((survey.now - (since or 0)) / 60)} min ago",)
-    evidence += lowered if survey.recent(since) else ()
-    return Trouble(quota_fault(resource), statement, evidence, (step,), culprit=culprit, query=query)
+    lowered = (f"ResourceQuota {name} was set {round((context.now - (since or 0)) / 60)} min ago",)
+    evidence += lowered if context.recent(since) else ()
+    return Problem(quota_fault(resource), statement, evidence, (step,), culprit=culprit, query=query)
 
 
 def _short(kind: str, maker: Json) -> bool:
@@ -114,7 +114,7 @@ def _short(kind: str, maker: Json) -> bool:
     return wanted > (status.get("replicas") or status.get("currentNumberScheduled") or 0)
 
 
-def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None:
+def _refusal(context: Context, workload: Workload, message: str) -> Problem | None:
     if quota := re.search(
         r"exceeded quota: ([^,]+), requested: ([^=]+)=([^,]+).*used: \2=([^,]+).*: \2=([^,\s]+)", message
     ):
@@ -122,22 +122,22 @@ def _refusal(survey: Survey, workload: Workload, message: str) -> Trouble | None
         statement = (
             f"ResourceQuota {name} refuses {workload}: {resource} is at {used} of {hard}, and it needs {asked} more"
         )
-        return quota_trouble(survey, name, resource, statement, quote(message))
+        return quota_problem(context, name, resource, statement, quote(message))
     if quota := re.search(r"failed quota: ([^:]+): must specify ([\w./-]+)", message):
         statement = f"ResourceQuota {quota[1]} refuses {workload}, whose pods do not state {quota[2]}"
-        step = edit(survey.snapshot, workload, f"Set {quota[2]} on every container")
-        return Trouble(Fault.ADMISSION_DENIED, statement, (quote(message),), (step,))
+        step = edit(context.snapshot, workload, f"Set {quota[2]} on every container")
+        return Problem(Fault.ADMISSION_DENIED, statement, (quote(message),), (step,))
     if account := re.search(r'serviceaccount "([^"]+)" not found', message):
-        if account[1] in survey.all("ServiceAccount"):
+        if account[1] in context.all("ServiceAccount"):
             return None
         statement = f"{workload} cannot create pods: ServiceAccount {account[1]} does not exist"
-        step = fix(workload.obj, "Add the account", survey.kubectl("create", "serviceaccount", account[1]))
-        return Trouble(Fault.MISSING_SERVICE_ACCOUNT, statement, (quote(message),), (step,))
+        step = fix(workload.obj, "Add the account", context.kubectl("create", "serviceaccount", account[1]))
+        return Problem(Fault.MISSING_SERVICE_ACCOUNT, statement, (quote(message),), (step,))
     if refused := re.search(r"is (?:forbidden|invalid): (.+)|((?:admission|failed calling) webhook.+)", message):
-        step = edit(survey.snapshot, workload, "Change what the message names")
+        step = edit(context.snapshot, workload, "Change what the message names")
         if "failed calling webhook" in message:
             listing = kubectl("get", "validatingwebhookconfigurations,mutatingwebhookconfigurations")
             step = f"Bring the webhook's server back, or delete its configuration if it is gone: {listing}"
         statement = f"{workload} cannot create pods: {quote(refused[1] or refused[2])}"
-        return Trouble(Fault.ADMISSION_DENIED, statement, steps=(step,))
+        return Problem(Fault.ADMISSION_DENIED, statement, steps=(step,))
     return None

@@ -9,29 +9,31 @@ from inquest.faults import Fault
 from inquest.kube.addresses import LOCAL, Address, is_ip
 from inquest.kube.changes import rollouts
 from inquest.kube.checks.services import moved_away, other_ports
+from inquest.kube.context import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Context, cite
 from inquest.kube.findings import Change, ClientError, Complaint, Finding
 from inquest.kube.objects import created, each, listed
 from inquest.kube.revisions import differences, revisions, template_of
 from inquest.kube.snapshot import Workload
 from inquest.kube.steps import edit
-from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, OUTAGE, Survey, cite
 from inquest.resource.hypothesis import Kind
 
 TYPO = 0.8
 """How alike two names must be for one to pass for a slip of the other: about one letter in five."""
 
 
-def wrong_addresses(survey: Survey) -> Iterator[Finding]:
-    for service, addresses in survey.addresses.items() if survey.snapshot.complete("Service") else ():
+def wrong_addresses(context: Context) -> Iterator[Finding]:
+    for service, addresses in context.addresses.items() if context.snapshot.complete("Service") else ():
         for address in addresses:
-            if not address.workload.pods or not (found := _wrong_port(survey, address) or _wrong_host(survey, address)):
+            if not address.workload.pods or not (
+                found := _wrong_port(context, address) or _wrong_host(context, address)
+            ):
                 continue
             why, weight = found
-            target = survey.directory.resolve(address.host) or address.host
-            heard = [complaint for complaint in survey.by(service) if complaint.target == target]
-            missed = bool(heard) or (target not in survey.snapshot.named and survey.missed(target))
+            target = context.directory.resolve(address.host) or address.host
+            heard = [complaint for complaint in context.by(service) if complaint.target == target]
+            missed = bool(heard) or (target not in context.snapshot.named and context.missed(target))
             field = address.where if address.where.startswith("env") else "args|command"
-            fresh = _brought(survey, address.workload, field)
+            fresh = _brought(context, address.workload, field)
             # An address may be unused, or an optional one of which the client complains all day.
             signs = (
                 missed
@@ -41,11 +43,11 @@ def wrong_addresses(survey: Survey) -> Iterator[Finding]:
             )
             weight = (OUTAGE if missed else LIKELY) if signs > 1 else DOUBTFUL if signs else weight
             statement = f"{address.workload} has {address.where} pointing at {address}, {why}"
-            yield _finding(survey, address.workload, Fault.WRONG_ADDRESS, statement, weight, heard, fresh)
+            yield _finding(context, address.workload, Fault.WRONG_ADDRESS, statement, weight, heard, fresh)
 
 
-def wrong_dns_policy(survey: Survey) -> Iterator[Finding]:
-    for workload in survey.snapshot.workloads:
+def wrong_dns_policy(context: Context) -> Iterator[Finding]:
+    for workload in context.snapshot.workloads:
         policy, servers = (
             workload.spec.get("dnsPolicy") or "ClusterFirst",
             each(workload.spec, "dnsConfig", "nameservers"),
@@ -56,30 +58,34 @@ def wrong_dns_policy(survey: Survey) -> Iterator[Finding]:
             why = "dnsPolicy Default" if policy == "Default" else "hostNetwork without ClusterFirstWithHostNet"
         else:
             continue
-        heard = survey.by(workload.service, ClientError.LOOKUP)
-        heard = [c for c in heard if policy == "None" or survey.directory.service_object(c.target)]
+        heard = context.by(workload.service, ClientError.LOOKUP)
+        heard = [c for c in heard if policy == "None" or context.directory.service_object(c.target)]
         searches = any("svc." in domain for domain in each(workload.spec, "dnsConfig", "searches"))
-        needs = any(survey.directory.service_object(name) for name in survey.callees.get(workload.service, ()))
-        unwell = any(pod.active and not pod.ready for pod in workload.pods)
-        if workload.pods and (heard or (not searches and (needs or (unwell and policy == "None")))):
-            weight = OUTAGE if heard else HARM if unwell else DOUBTFUL
+        needs = any(context.directory.service_object(name) for name in context.callees.get(workload.service, ()))
+        unready = any(pod.active and not pod.ready for pod in workload.pods)
+        if workload.pods and (heard or (not searches and (needs or (unready and policy == "None")))):
+            weight = OUTAGE if heard else HARM if unready else DOUBTFUL
             statement = f"{workload} cannot look up the cluster's names: it has {why}"
-            rollout = _brought(survey, workload, "dnsPolicy|dnsConfig|hostNetwork")
-            yield _finding(survey, workload, Fault.WRONG_DNS_POLICY, statement, weight, heard, rollout)
+            rollout = _brought(context, workload, "dnsPolicy|dnsConfig|hostNetwork")
+            yield _finding(context, workload, Fault.WRONG_DNS_POLICY, statement, weight, heard, rollout)
 
 
-def _wrong_port(survey: Survey, address: Address) -> tuple[str, float] | None:
-    if not (ports := other_ports(survey, address)) or moved_away(survey, address):
+def _wrong_port(context: Context, address: Address) -> tuple[str, float] | None:
+    if not (ports := other_ports(context, address)) or moved_away(context, address):
         return None
     return f"and Service {address.host} has only port {listed(ports)}", LIKELY
 
 
-def _wrong_host(survey: Survey, address: Address) -> tuple[str, float] | None:
+def _wrong_host(context: Context, address: Address) -> tuple[str, float] | None:
     host, service = address.host, address.workload.service
-    if survey.directory.service_object(host) or host in survey.snapshot.names.services or host in survey.snapshot.pods:
+    if (
+        context.directory.service_object(host)
+        or host in context.snapshot.names.services
+        or host in context.snapshot.pods
+    ):
         return None
-    called = {other.host for other in survey.addresses[service]} | {service}
-    services = survey.all("Service")
+    called = {other.host for other in context.addresses[service]} | {service}
+    services = context.all("Service")
 
     def fitting(names: Iterable[str]) -> list[str]:
         ports = {name: [port.get("port") for port in each(services.get(name), "spec", "ports")] for name in names}
@@ -92,7 +98,7 @@ def _wrong_host(survey: Survey, address: Address) -> tuple[str, float] | None:
     named = [joint.join(words[:length]) for length in range(1, len(words)) for joint in ("-", "")]
     if "." in host or is_ip(host) or host in LOCAL:
         # What is outside the namespace cannot be seen from here, and may be as right as its namesake.
-        if any(complaint.no_such_host and complaint.target == host for complaint in survey.by(service)):
+        if any(complaint.no_such_host and complaint.target == host for complaint in context.by(service)):
             return "and DNS answers that there is no such host", DOUBTFUL
         namesake = fitting(named if is_ip(host) or host in LOCAL else [host.rpartition(".")[0]])
         return (f"not at Service {namesake[0]}", 2 * ODDITY) if namesake else None
@@ -107,15 +113,15 @@ def _alike(host: str, names: tuple[str, ...]) -> list[str]:
     return [*get_close_matches(host, names, cutoff=TYPO), *akin]
 
 
-def _brought(survey: Survey, workload: Workload, fields: str) -> Change | None:
+def _brought(context: Context, workload: Workload, fields: str) -> Change | None:
     """The latest rollout, if it changed one of the fields, which stand with `|` between them."""
     templates = [template_of(revision) for revision in revisions(workload)[-2:]]
     changed = {what.rpartition(" ")[0] for what in differences(*templates)} if len(templates) == 2 else set()
-    return next(reversed(rollouts(survey.snapshot, workload)), None) if changed & {*fields.split("|")} else None
+    return next(reversed(rollouts(context.snapshot, workload)), None) if changed & {*fields.split("|")} else None
 
 
 def _finding(
-    survey: Survey,
+    context: Context,
     workload: Workload,
     fault: Fault,
     statement: str,
@@ -124,13 +130,13 @@ def _finding(
     rollout: Change | None,
 ) -> Finding:
     since = rollout.time if rollout else created(workload.obj)
-    step = edit(survey.snapshot, workload, "Correct it")
+    step = edit(context.snapshot, workload, "Correct it")
     return Finding(
         Kind.SERVICE,
         workload.service,
         fault,
         statement,
-        survey.kubectl("get", workload.ref, "-o", "yaml"),
+        context.kubectl("get", workload.ref, "-o", "yaml"),
         frozenset({workload.service}),
         weight,
         since,

@@ -9,13 +9,13 @@ from inquest.kube.checks import databases
 from inquest.kube.checks.causes import Cause, explain
 from inquest.kube.checks.startup import said
 from inquest.kube.complaints import client_error
+from inquest.kube.context import DOUBTFUL, HARM, LIKELY, ODDITY, Context, Problem
 from inquest.kube.lastlines import root_error
 from inquest.kube.objects import Json, dig, each, earliest, part, quantity, quote, when
 from inquest.kube.pods import FIRST_START, unready_since
 from inquest.kube.revisions import limit_before
 from inquest.kube.snapshot import Pod, containers
 from inquest.kube.steps import edit, fix
-from inquest.kube.survey import DOUBTFUL, HARM, LIKELY, ODDITY, Survey, Trouble
 
 MAX_BACKOFF = 300.0
 """The kubelet waits 10 s before the second restart, and twice as long each time up to this."""
@@ -66,12 +66,12 @@ class Exit:
         trial = 2 * self.ran + 30 if self.status.get("ready") else STABLE
         return self.restarts > 1 and now - (started or self.finished or now) < trial
 
-    def matters(self, survey: Survey) -> bool:
+    def matters(self, context: Context) -> bool:
         """Whether it loops, or somebody asks about a restart that it has recovered from."""
-        asked = survey.question.about(self.pod.workload.service, _RESTARTS) and survey.recent(self.finished)
-        return asked or self.loops(survey.now)
+        asked = context.question.about(self.pod.workload.service, _RESTARTS) and context.recent(self.finished)
+        return asked or self.loops(context.now)
 
-    def since(self, survey: Survey) -> float | None:
+    def since(self, context: Context) -> float | None:
         """When the loop began. A pod is briefly ready at each restart, so its conditions cannot say."""
         earlier = max(self.restarts - 1, 0)
         if self.finished is None:
@@ -85,7 +85,7 @@ class Exit:
         reckoned = max(self.finished - waits - earlier * self.ran, born)
         if self.finished - born > EVENTS_LAST and reckoned - born < (self.finished - born) / 2:
             return born
-        backing_off = earliest(event.first for event in survey.warnings(self.pod, "BackOff"))
+        backing_off = earliest(event.first for event in context.warnings(self.pod, "BackOff"))
         unready = None if self.pod.ready else unready_since(self.pod)
         backing_off = earliest([backing_off, reckoned if self.ran >= SLOW else None])
         first = min(backing_off or reckoned, self.finished, unready or self.finished)
@@ -103,48 +103,48 @@ def exits(pod: Pod) -> Iterator[Exit]:
             yield Exit(pod, status, end)
 
 
-def out_of_memory(survey: Survey, pod: Pod) -> Trouble | None:
+def out_of_memory(context: Context, pod: Pod) -> Problem | None:
     killed = next((end for end in exits(pod) if end.end.get("reason") == "OOMKilled"), None)
-    if killed and (killed.loops(survey.now) or survey.recent(killed.finished)):
+    if killed and (killed.loops(context.now) or context.recent(killed.finished)):
         limit = memory_limit(pod, killed.name)
         statement = f"{killed.who} is killed for lack of memory, {limit}"
         evidence = (f"Exit code {killed.end.get('exitCode')} after {killed.ran:.0f} s; {killed.restarts} restarts",)
         # One kill that the pod has recovered from may be anybody's bad luck, and the more so in a sidecar.
         main = killed.name == (containers(pod.spec) or [{}])[0].get("name")
-        asked = survey.question.about(pod.workload.service, _RESTARTS)
-        if not (asked or (killed.loops(survey.now) and (main or not pod.ready))):
+        asked = context.question.about(pod.workload.service, _RESTARTS)
+        if not (asked or (killed.loops(context.now) and (main or not pod.ready))):
             cap = DOUBTFUL if main else ODDITY
         else:
             cap = HARM - 0.05 if pod.ready and killed.ran >= STABLE else 1.0
         settling = killed.restarts < 2 and not limit_before(pod.workload, pod.container(killed.name), "memory")
-        steps = (raise_memory(survey, pod, killed.name),)
-        return Trouble(
-            Fault.OUT_OF_MEMORY, statement, evidence, steps, killed.since(survey), cap, settling and not asked
+        steps = (raise_memory(context, pod, killed.name),)
+        return Problem(
+            Fault.OUT_OF_MEMORY, statement, evidence, steps, killed.since(context), cap, settling and not asked
         )
-    messages = [] if pod.ready else said(survey, pod, "FailedCreatePodSandBox", "Failed")[:3]
+    messages = [] if pod.ready else said(context, pod, "FailedCreatePodSandBox", "Failed")[:3]
     if message := next((m for m in messages if re.search(r"OOM-killed|memory limit too low", m)), None):
         name = str((containers(pod.spec) or [{}])[0].get("name"))
         statement = f"{pod.workload} is killed for lack of memory before it can start, {memory_limit(pod, name)}"
-        return Trouble(Fault.OUT_OF_MEMORY, statement, (quote(message),), (raise_memory(survey, pod, name),))
+        return Problem(Fault.OUT_OF_MEMORY, statement, (quote(message),), (raise_memory(context, pod, name),))
     return None
 
 
-def crash_loop(survey: Survey, pod: Pod) -> Trouble | None:
-    if not (end := next((end for end in exits(pod) if end.matters(survey)), None)):
+def crash_loop(context: Context, pod: Pod) -> Problem | None:
+    if not (end := next((end for end in exits(pod) if end.matters(context)), None)):
         return None
-    lines, since, code = last_lines(survey, end), end.since(survey), end.end.get("exitCode")
+    lines, since, code = last_lines(context, end), end.since(context), end.end.get("exitCode")
     error = root_error(lines) if code != 0 else ""
-    cause = _cause(survey, end, lines, error, since)
+    cause = _cause(context, end, lines, error, since)
     said = cause.line if cause else error or "".join(lines[-1:])
     how = "exits" + (f" with code {code}" if end.end else "") + (f" ({_SIGNALS[code]})" if code in _SIGNALS else "")
     statement = f"{end.who} {how}" + " again and again" * (end.restarts > 1 or not pod.ready)
     statement += (f" because {cause.why}" if cause else "") + (f": {quote(said)}" if said else "")
     quoted = dict.fromkeys(filter(None, [said, *lines[-QUOTED_LINES:]]))
-    read = f"Read its last run: {survey.kubectl('logs', pod.name, '-c', end.name, '--previous')}"
-    correct = edit(survey.snapshot, pod.workload, "Correct what the error names")
-    asked = survey.question.about(pod.workload.service, _RESTARTS)
+    read = f"Read its last run: {context.kubectl('logs', pod.name, '-c', end.name, '--previous')}"
+    correct = edit(context.snapshot, pod.workload, "Correct what the error names")
+    asked = context.question.about(pod.workload.service, _RESTARTS)
     cap = 1.0 if end.ran < STABLE or not end.status.get("ready") else HARM - 0.05 if asked else 2 * ODDITY
-    return Trouble(
+    return Problem(
         cause.fault if cause else Fault.CRASH_LOOP,
         statement,
         (f"{end.restarts} restarts; the last run {how} after {end.ran:.0f} s", *(f"Log: {quote(x)}" for x in quoted)),
@@ -156,45 +156,45 @@ def crash_loop(survey: Survey, pod: Pod) -> Trouble | None:
     )
 
 
-def _cause(survey: Survey, end: Exit, lines: list[str], error: str, since: float | None) -> Cause | None:
+def _cause(context: Context, end: Exit, lines: list[str], error: str, since: float | None) -> Cause | None:
     pod, code = end.pod, end.end.get("exitCode")
     if code == 0:
-        step = edit(survey.snapshot, pod.workload, "Keep the server in the foreground, or run one-off work as a Job")
+        step = edit(context.snapshot, pod.workload, "Keep the server in the foreground, or run one-off work as a Job")
         why = "its command ends, and this kind of pod must keep running"
         return Cause(Fault.CRASH_LOOP, why, root_error(lines) or "".join(lines[-1:]), (step,))
-    cause = explain(survey, pod, end.name, lines, error)
-    if cause and cause.culprit and survey.rollout(pod.workload, since):
+    cause = explain(context, pod, end.name, lines, error)
+    if cause and cause.culprit and context.rollout(pod.workload, since):
         return replace(cause, fault=Fault.CRASH_LOOP, culprit=None)  # What changed is the workload, and not the host.
     if (not cause or cause.fault is Fault.WRONG_ADDRESS) and (
-        database := databases.misaddressed(survey, pod, lines, since)
+        database := databases.misaddressed(context, pod, lines, since)
     ):
         why = f"it cannot connect to its database, though {database} is ready"
-        step = edit(survey.snapshot, pod.workload, f"Point it at {database}")
+        step = edit(context.snapshot, pod.workload, f"Point it at {database}")
         return Cause(Fault.WRONG_DATABASE_ADDRESS, why, next(filter(client_error, reversed(lines))), (step,))
     return cause
 
 
-def restarted(survey: Survey, pod: Pod) -> Trouble | None:
+def restarted(context: Context, pod: Pod) -> Problem | None:
     """No fault now, but worth a mention; the more so if every replica restarted."""
-    if not (end := next((end for end in exits(pod) if survey.recent(end.finished)), None)):
+    if not (end := next((end for end in exits(pod) if context.recent(end.finished)), None)):
         return None
-    hit = sum(any(survey.recent(other.finished) for other in exits(peer)) for peer in pod.workload.pods)
+    hit = sum(any(context.recent(other.finished) for other in exits(peer)) for peer in pod.workload.pods)
     everywhere = hit == len(pod.workload.pods) > 1
     where = f" in all {hit} pods" if everywhere else ""
     statement = f"{end.who} restarted{where} with exit code {end.end.get('exitCode')}, and runs again"
-    return Trouble(Fault.CRASH_LOOP, statement, since=end.finished, cap=ODDITY * (1.5 if everywhere else 0.5))
+    return Problem(Fault.CRASH_LOOP, statement, since=end.finished, cap=ODDITY * (1.5 if everywhere else 0.5))
 
 
-def last_lines(survey: Survey, end: Exit) -> list[str]:
-    return survey.output(end.pod, end.end) or survey.output(end.pod, {})
+def last_lines(context: Context, end: Exit) -> list[str]:
+    return context.output(end.pod, end.end) or context.output(end.pod, {})
 
 
-def raise_memory(survey: Survey, pod: Pod, container: str) -> str:
+def raise_memory(context: Context, pod: Pod, container: str) -> str:
     limit = quantity(dig(pod.container(container), "resources", "limits", "memory"))
     if not limit or pod.workload.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
-        return edit(survey.snapshot, pod.workload, f"Give container {container} more memory")
+        return edit(context.snapshot, pod.workload, f"Give container {container} more memory")
     doubled = f"--limits=memory={max(2 * limit / 2**20, 64):.0f}Mi"
-    command = survey.kubectl("set", "resources", pod.workload.ref, "-c", container, doubled)
+    command = context.kubectl("set", "resources", pod.workload.ref, "-c", container, doubled)
     return fix(pod.workload.obj, "Raise the memory limit", command)
 
 

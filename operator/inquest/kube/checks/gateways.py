@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from inquest.faults import Fault
+from inquest.kube.context import DOUBTFUL, LIKELY, MIN_LINES, Context, Line
 from inquest.kube.findings import Finding
 from inquest.kube.objects import created, dig, each, earliest, edited, listed, part, quote
 from inquest.kube.snapshot import containers
 from inquest.kube.steps import fix
-from inquest.kube.survey import DOUBTFUL, LIKELY, MIN_LINES, Line, Survey
 from inquest.resource.hypothesis import Kind
 
 _REQUEST = r'"(?:GET|POST|PUT|PATCH|DELETE) (/[^ "?]*)\S* HTTP/[\d.]+" (\d{3}) '
@@ -18,9 +18,9 @@ _ABANDONED = "499"
 """nginx's status for a client that left, which says nothing about the route."""
 
 
-def ingress_back_ends(survey: Survey) -> Iterator[Finding]:
-    services = survey.all("Service")
-    for name, ingress in survey.all("Ingress").items() if survey.snapshot.complete("Service") else ():
+def ingress_back_ends(context: Context) -> Iterator[Finding]:
+    services = context.all("Service")
+    for name, ingress in context.all("Ingress").items() if context.snapshot.complete("Service") else ():
         paths = [path for rule in each(ingress, "spec", "rules") for path in each(rule, "http", "paths")]
         for path in [*paths, {"backend": part(ingress, "spec", "defaultBackend")}]:
             backend, wanted = dig(path, "backend", "service", "name"), part(path, "backend", "service", "port")
@@ -35,30 +35,30 @@ def ingress_back_ends(survey: Survey) -> Iterator[Finding]:
                 why, meant = f"on port {port}, and it has only {listed(p.get('port') for p in ports)}", backend
             else:
                 continue
-            called, since = survey.snapshot.called(meant), edited(ingress) or created(ingress)
+            called, since = context.snapshot.called(meant), edited(ingress) or created(ingress)
             yield Finding(
                 Kind.SERVICE,
                 called,
                 Fault.WRONG_ROUTE,
                 f"Ingress {name} sends {path.get('path') or '/'} to Service {backend}, {why}",
-                survey.kubectl("describe", "ingress", name),
+                context.kubectl("describe", "ingress", name),
                 frozenset({called}),
                 LIKELY,
                 since,
-                next_steps=(fix(ingress, "Correct the back end", survey.kubectl("edit", "ingress", name)),),
+                next_steps=(fix(ingress, "Correct the back end", context.kubectl("edit", "ingress", name)),),
             )
 
 
-def lost_routes(survey: Survey) -> Iterator[Finding]:
+def lost_routes(context: Context) -> Iterator[Finding]:
     """An access log in which every request under a path that names a ready service ends in 404."""
-    if len(survey.grep(r'HTTP/[\d.]+" 404 ', most=MIN_LINES)) < MIN_LINES:
+    if len(context.grep(r'HTTP/[\d.]+" 404 ', most=MIN_LINES)) < MIN_LINES:
         return
     answers: dict[tuple[str, str], list[tuple[str, Line]]] = defaultdict(list)
-    for line in survey.grep(_REQUEST):
+    for line in context.grep(_REQUEST):
         if (request := re.search(_REQUEST, line.text)) and request[2] != _ABANDONED:
             for segment in set(request[1].split("/")[1:4]):
                 answers[line.service, segment].append((request[2], line))
-    owners = _owners(survey)
+    owners = _owners(context)
     for (gateway, segment), seen in answers.items():
         seen.sort(key=lambda answer: answer[1].time or 0)
         last_found = max((index for index, (status, _) in enumerate(seen) if status != "404"), default=-1)
@@ -71,8 +71,8 @@ def lost_routes(survey: Survey) -> Iterator[Finding]:
             min(owner),
             Fault.WRONG_ROUTE,
             f"{gateway} gets 404 for every request under /{segment}, though {min(owner)} is ready",
-            survey.kubectl(
-                "logs", survey.snapshot.named[gateway][0].ref if gateway in survey.snapshot.named else gateway
+            context.kubectl(
+                "logs", context.snapshot.named[gateway][0].ref if gateway in context.snapshot.named else gateway
             ),
             frozenset(owner),
             DOUBTFUL,
@@ -81,11 +81,11 @@ def lost_routes(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _owners(survey: Survey) -> dict[str, set[str]]:
+def _owners(context: Context) -> dict[str, set[str]]:
     """The ready services by what a path may call them: their name or their image's, less a prefix that many share."""
     aliases = {
         (alias, workload.service)
-        for workload in survey.snapshot.workloads
+        for workload in context.snapshot.workloads
         for container in containers(workload.spec)[:1]
         for alias in (workload.service, re.split("[:@]", str(container.get("image")).rpartition("/")[2])[0])
         if workload.ready
@@ -96,7 +96,7 @@ def _owners(survey: Survey) -> dict[str, set[str]]:
     owners = defaultdict(set)
     for alias, service in aliases:
         prefix, _, rest = alias.partition("-")
-        owners[_plain(rest if rest and len(prefixes[prefix]) > len(survey.snapshot.named) / 2 else alias)].add(service)
+        owners[_plain(rest if rest and len(prefixes[prefix]) > len(context.snapshot.named) / 2 else alias)].add(service)
     return owners
 
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from inquest.faults import Fault
+from inquest.kube.context import DOUBTFUL, LIKELY, OUTAGE, Context, Problem, cite
 from inquest.kube.findings import ClientError, Finding
 from inquest.kube.objects import Json, dig, each, listed, part, probe_port, quote
 from inquest.kube.pods import finding_about
 from inquest.kube.revisions import configured
 from inquest.kube.snapshot import Pod
 from inquest.kube.steps import edit
-from inquest.kube.survey import DOUBTFUL, LIKELY, OUTAGE, Survey, Trouble, cite
 
 UNREACHABLE = r"refus|connect|reach|50[234]|down|timeout|time[sd] out|no (answer|response)|gateway|respond"
 """Words of a symptom that a closed port would explain."""
@@ -22,51 +22,51 @@ _SOCKET = re.compile(
 _BIND = re.compile(rf"(?i)(?:^|[\s-])(?:host|bind|listen|b)[\w-]{{0,9}}[= ]+({_LOOPBACK})(?::(\d+))?(?!\S)")
 
 
-def misplaced(survey: Survey, pod: Pod, port: object, wrong_port: Fault) -> Trouble | None:
+def misplaced(context: Context, pod: Pod, port: object, wrong_port: Fault) -> Problem | None:
     """Why nothing answers at the pod's address on this port, if its containers say where they listen."""
     said = {status.get("name"): list(_sockets(pod, status)) for status in pod.statuses}
     sockets = [socket for found in said.values() for socket in found]
     here = [socket for socket in sockets if socket[1] in (str(port), None)]
     if here and all(host for host, _, _ in here):
         host, _, source = here[0]
-        step = edit(survey.snapshot, pod.workload, "Make it listen on 0.0.0.0")
+        step = edit(context.snapshot, pod.workload, "Make it listen on 0.0.0.0")
         statement = f"{pod.workload} listens on {host}:{port} only, which nothing outside its pod can reach"
-        return Trouble(Fault.LISTENS_ON_LOOPBACK, statement, (source,), (step,))
+        return Problem(Fault.LISTENS_ON_LOOPBACK, statement, (source,), (step,))
     # A sidecar's own port says nothing of the container that is meant to serve this one.
     sockets = said.get(_server(pod, port), [])
     if not here and (others := {number for host, number, _ in sockets if not host}):
         step = edit(
-            survey.snapshot, pod.workload, f"Make it listen on {port}, or use {listed(others)} for it everywhere"
+            context.snapshot, pod.workload, f"Make it listen on {port}, or use {listed(others)} for it everywhere"
         )
         statement = f"{pod.workload} is called on port {port}, and its log says that it listens on {listed(others)}"
-        return Trouble(wrong_port, statement, (sockets[-1][2],), (step,))
+        return Problem(wrong_port, statement, (sockets[-1][2],), (step,))
     return None
 
 
-def closed_ports(survey: Survey) -> Iterator[Finding]:
+def closed_ports(context: Context) -> Iterator[Finding]:
     """Many programs print "localhost" and listen everywhere, so somebody must also fail to connect."""
-    for name, service in survey.all("Service").items():
-        pod = next((pod for pod in survey.snapshot.selected(name) if pod.ready), None)
+    for name, service in context.all("Service").items():
+        pod = next((pod for pod in context.snapshot.selected(name) if pod.ready), None)
         ports = [_target(pod, port) for port in each(service, "spec", "ports")] if pod else []
-        troubles = [
-            None if _probed(pod, port) else misplaced(survey, pod, port, Fault.WRONG_TARGET_PORT)
+        problems = [
+            None if _probed(pod, port) else misplaced(context, pod, port, Fault.WRONG_TARGET_PORT)
             for port in ports
             if pod
         ]
-        if not (pod and troubles and all(troubles) and (trouble := troubles[0])):
+        if not (pod and problems and all(problems) and (problem := problems[0])):
             continue
-        called = survey.snapshot.called(name)
-        refused = survey.about(called, errors=[ClientError.REFUSED, ClientError.RESET, ClientError.UNAVAILABLE])
-        if refused or survey.unanswered(called):
+        called = context.snapshot.called(name)
+        refused = context.about(called, errors=[ClientError.REFUSED, ClientError.RESET, ClientError.UNAVAILABLE])
+        if refused or context.unanswered(called):
             weight = OUTAGE
-        elif survey.question.about(called):
-            sure = "localhost" not in trouble.statement and survey.question.mentions(UNREACHABLE)
-            weight = LIKELY if sure and not survey.measured(called) else DOUBTFUL
+        elif context.question.about(called):
+            sure = "localhost" not in problem.statement and context.question.mentions(UNREACHABLE)
+            weight = LIKELY if sure and not context.measured(called) else DOUBTFUL
         else:
             continue
-        query, evidence = survey.kubectl("logs", pod.name), (*trouble.evidence, *cite(refused))
+        query, evidence = context.kubectl("logs", pod.name), (*problem.evidence, *cite(refused))
         since = configured(pod.workload)
-        yield finding_about(called, trouble.fault, trouble.statement, query, weight, since, trouble.steps, evidence)
+        yield finding_about(called, problem.fault, problem.statement, query, weight, since, problem.steps, evidence)
 
 
 def _server(pod: Pod, port: object) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from inquest.faults import Fault
+from inquest.kube.context import DOUBTFUL, HARM, MIN_LINES, ODDITY, OUTAGE, RECENT, SHARED, Context, Problem, cite
 from inquest.kube.findings import ClientError, Complaint, Finding
 from inquest.kube.objects import (
     Json,
@@ -22,7 +23,6 @@ from inquest.kube.objects import (
 from inquest.kube.pods import harm
 from inquest.kube.snapshot import Pod
 from inquest.kube.steps import edit
-from inquest.kube.survey import DOUBTFUL, HARM, MIN_LINES, ODDITY, OUTAGE, RECENT, SHARED, Survey, Trouble, cite
 from inquest.resource.hypothesis import Kind
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
@@ -50,7 +50,7 @@ def is_control_plane(node: Json) -> bool:
     return bool(roles & {"control-plane", "master"})
 
 
-def node_trouble(survey: Survey, node: Json) -> Trouble | None:
+def node_problem(context: Context, node: Json) -> Problem | None:
     name, found = name_of(node), condition(node, "Ready")
     if found.get("status") == "Unknown":
         fault, what = Fault.KUBELET_DOWN, "has stopped reporting: its kubelet is down or cut off"
@@ -62,7 +62,7 @@ def node_trouble(survey: Survey, node: Json) -> Trouble | None:
         fault, what = Fault.NODE_PRESSURE, f"is under {found['type']}"
     else:
         return None
-    return Trouble(
+    return Problem(
         fault,
         f"Node {name} {what}",
         (quote(f"Condition {found.get('type')} is {found.get('status')}: {found.get('message') or ''}"),),
@@ -73,37 +73,37 @@ def node_trouble(survey: Survey, node: Json) -> Trouble | None:
     )
 
 
-def on_a_broken_node(survey: Survey, pod: Pod) -> Trouble | None:
-    trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {}))
-    return trouble if trouble and trouble.fault is not Fault.NODE_PRESSURE else None
+def on_a_broken_node(context: Context, pod: Pod) -> Problem | None:
+    problem = node_problem(context, context.all("Node").get(pod.node or "", {}))
+    return problem if problem and problem.fault is not Fault.NODE_PRESSURE else None
 
 
-def broken_nodes(survey: Survey) -> Iterator[Finding]:
+def broken_nodes(context: Context) -> Iterator[Finding]:
     """A dead node's pods keep the status that they last had, and are later marked for deletion."""
     hosted = defaultdict(list)
-    for pod in survey.snapshot.pods.values():
+    for pod in context.snapshot.pods.values():
         if pod.phase not in ("Succeeded", "Failed"):
             hosted[pod.node].append(pod)
-    for name, node in survey.all("Node").items():
-        asked = survey.question.subject == name
-        if not (trouble := node_trouble(survey, node)):
-            yield from _past_trouble(survey, node) if asked else ()
+    for name, node in context.all("Node").items():
+        asked = context.question.subject == name
+        if not (problem := node_problem(context, node)):
+            yield from _past_trouble(context, node) if asked else ()
             continue
-        pods = hosted[name] if trouble.fault is not Fault.NODE_PRESSURE else []
+        pods = hosted[name] if problem.fault is not Fault.NODE_PRESSURE else []
         pods = [pod for pod in pods if pod.workload.kind != "DaemonSet"]
         for workload in dict.fromkeys(pod.workload for pod in pods):
             here = [pod for pod in workload.pods if pod.node == name and pod.active]
             if here or workload.ready < (workload.desired or 0):
-                yield harm(survey, workload, trouble, trouble.since, "", here)
-        yield node_finding(name, trouble, frozenset(), OUTAGE if asked else 2 * ODDITY)
+                yield harm(context, workload, problem, problem.since, "", here)
+        yield node_finding(name, problem, frozenset(), OUTAGE if asked else 2 * ODDITY)
 
 
-def _past_trouble(survey: Survey, node: Json) -> Iterator[Finding]:
+def _past_trouble(context: Context, node: Json) -> Iterator[Finding]:
     """What the Events say of a node that is well just now."""
     name = name_of(node)
     for words, reasons, fault in _PAST:
         events = [
-            e for e in survey.snapshot.events("Node", node) if re.match(reasons, e.reason) and survey.recent(e.last)
+            e for e in context.snapshot.events("Node", node) if re.match(reasons, e.reason) and context.recent(e.last)
         ]
         if events:
             times = sum(event.count for event in events)
@@ -111,67 +111,67 @@ def _past_trouble(survey: Survey, node: Json) -> Iterator[Finding]:
                 f"Node {name} is well now, and reported {times} time{'s' * (times > 1)}: {quote(events[-1].message)}"
             )
             steps, query = (f"Keep new pods off it: {kubectl('cordon', name)}",), kubectl("describe", "node", name)
-            trouble = Trouble(fault, statement, steps=steps, since=min(event.first for event in events), query=query)
-            yield node_finding(name, trouble, frozenset(), HARM if survey.question.mentions(words) else DOUBTFUL)
+            problem = Problem(fault, statement, steps=steps, since=min(event.first for event in events), query=query)
+            yield node_finding(name, problem, frozenset(), HARM if context.question.mentions(words) else DOUBTFUL)
 
 
-def evictions(survey: Survey) -> Iterator[Finding]:
-    for workload in survey.snapshot.workloads:
+def evictions(context: Context) -> Iterator[Finding]:
+    for workload in context.snapshot.workloads:
         evicted = [pod for pod in workload.pods if dig(pod.obj, "status", "reason") == "Evicted"]
         times = {pod: when(condition(pod.obj, "Ready"), "lastTransitionTime") or pod.born for pod in evicted}
         evicted.sort(key=lambda pod: times[pod] or 0)
-        if not evicted or not (survey.recent(times[evicted[-1]]) or workload.ready < (workload.desired or 1)):
+        if not evicted or not (context.recent(times[evicted[-1]]) or workload.ready < (workload.desired or 1)):
             continue
         pod, since = evicted[-1], times[evicted[-1]] or 0
         for earlier in reversed(evicted):
             since = times[earlier] or since if since - (times[earlier] or 0) < RECENT else since
         count = sum((times[other] or 0) >= since for other in evicted)
         message = quote(dig(pod.obj, "status", "message") or "")
-        step = edit(survey.snapshot, workload, "Raise the limit or request that the message names, or use less")
-        own = Trouble(Fault.EVICTED, f"{workload} had {count} pod{'s' * (count > 1)} evicted: {message}", steps=(step,))
-        trouble = node_trouble(survey, survey.all("Node").get(pod.node or "", {})) or own
-        asked = survey.question.about(workload.service, "evict|replac|restart|kill|disappear|dies")
+        step = edit(context.snapshot, workload, "Raise the limit or request that the message names, or use less")
+        own = Problem(Fault.EVICTED, f"{workload} had {count} pod{'s' * (count > 1)} evicted: {message}", steps=(step,))
+        problem = node_problem(context, context.all("Node").get(pod.node or "", {})) or own
+        asked = context.question.about(workload.service, "evict|replac|restart|kill|disappear|dies")
         replaced = workload.ready >= (workload.desired or 1) and count < MIN_LINES and not asked
-        trouble = replace(
-            trouble, evidence=(f"Pod {pod.name} was evicted: {message}",), cap=DOUBTFUL if replaced else 1
+        problem = replace(
+            problem, evidence=(f"Pod {pod.name} was evicted: {message}",), cap=DOUBTFUL if replaced else 1
         )
-        yield harm(survey, workload, trouble, since, survey.kubectl("describe", "pod", pod.name))
+        yield harm(context, workload, problem, since, context.kubectl("describe", "pod", pod.name))
 
 
-def services_unreachable_from_one_node(survey: Survey) -> Iterator[Finding]:
+def services_unreachable_from_one_node(context: Context) -> Iterator[Finding]:
     """Pods reach Services, the cluster's DNS among them, through rules that kube-proxy keeps on their own node."""
-    snapshot = survey.snapshot
+    snapshot = context.snapshot
     if len({pod.node for pod in snapshot.pods.values()} - {None}) < 2:
         return
     stuck: dict[str | None, list[Complaint]] = defaultdict(list)
-    for complaint in survey.complaints:
+    for complaint in context.complaints:
         nodes = {pod.node for w in snapshot.named.get(complaint.caller, ()) for pod in w.pods if pod.active}
-        if nodes and complaint.count >= MIN_LINES and _never_connected(complaint) and _sound(survey, complaint.target):
+        if nodes and complaint.count >= MIN_LINES and _never_connected(complaint) and _sound(context, complaint.target):
             stuck[nodes.pop() if len(nodes) == 1 else None].append(complaint)
     if len(stuck) != 1 or not (node := next(iter(stuck))):
         return
     callers, targets = {c.caller for c in stuck[node]}, {c.target for c in stuck[node]}
     statement = f"only callers on Node {node} ({listed(callers)}) cannot reach {listed(targets)}, whose pods are ready"
     since = earliest(time for complaint in stuck[node] for time in complaint.times[:1])
-    trouble = Trouble(Fault.KUBE_PROXY_DOWN, statement, cite(stuck[node]), since=since)
-    # It is never more than an inference: the callers may have trouble of their own, and so may a single callee.
-    yield node_finding(node, trouble, frozenset(callers), DOUBTFUL - 0.05 if len(targets) > 1 else ODDITY)
+    problem = Problem(Fault.KUBE_PROXY_DOWN, statement, cite(stuck[node]), since=since)
+    # It is never more than an inference: the callers may have problems of their own, and so may a single callee.
+    yield node_finding(node, problem, frozenset(callers), DOUBTFUL - 0.05 if len(targets) > 1 else ODDITY)
 
 
-def node_finding(node: str, trouble: Trouble, victims: frozenset[str], weight: float) -> Finding:
-    query = trouble.query or kubectl("-n", "kube-system", "get", "pods", "--field-selector", f"spec.nodeName={node}")
+def node_finding(node: str, problem: Problem, victims: frozenset[str], weight: float) -> Finding:
+    query = problem.query or kubectl("-n", "kube-system", "get", "pods", "--field-selector", f"spec.nodeName={node}")
     return Finding(
         Kind.NODE,
         node,
-        trouble.fault,
-        trouble.statement,
+        problem.fault,
+        problem.statement,
         query,
         victims,
         weight,
-        trouble.since,
+        problem.since,
         outage=weight >= SHARED,
-        evidence=trouble.evidence,
-        next_steps=trouble.steps,
+        evidence=problem.evidence,
+        next_steps=problem.steps,
     )
 
 
@@ -182,10 +182,10 @@ def _never_connected(complaint: Complaint) -> bool:
     )
 
 
-def _sound(survey: Survey, target: str) -> bool:
+def _sound(context: Context, target: str) -> bool:
     """Whether the target has ready endpoints, or is a private address that no Service here has any more."""
-    if target in survey.snapshot.named:
-        slices = survey.snapshot.slices.get(target, ())
+    if target in context.snapshot.named:
+        slices = context.snapshot.slices.get(target, ())
         return any(dig(e, "conditions", "ready") is not False for s in slices for e in s.get("endpoints") or ())
-    known = (dig(service, "spec", "clusterIP") or "" for service in survey.all("Service").values())
+    known = (dig(service, "spec", "clusterIP") or "" for service in context.all("Service").values())
     return any(ip.split(".")[:2] == target.split(".")[:2] for ip in known if "." in ip)

@@ -3,36 +3,36 @@
 from collections.abc import Iterator
 
 from inquest.faults import Fault
+from inquest.kube.context import HARM, LASTING, ODDITY, Context
 from inquest.kube.findings import Finding
 from inquest.kube.objects import condition, created, dig, edited, listed, part, quote, when
 from inquest.kube.pods import finding_about
 from inquest.kube.revisions import configured, differences, revisions, template_of
 from inquest.kube.snapshot import Workload
 from inquest.kube.steps import edit, fix, patch
-from inquest.kube.survey import HARM, LASTING, ODDITY, Survey
 
 _ROLLING = r"roll|releas|deploy|version|updat|upgrad|\blive|image|chang|generation|schedul|\bold\b|\bnew\b"
 
 
-def stuck_rollouts(survey: Survey, explained: set[str]) -> Iterator[Finding]:
-    for workload in survey.snapshot.workloads:
-        if workload.service in explained or workload.jobs or not (found := _obstacle(survey, workload)):
+def stuck_rollouts(context: Context, explained: set[str]) -> Iterator[Finding]:
+    for workload in context.snapshot.workloads:
+        if workload.service in explained or workload.jobs or not (found := _obstacle(context, workload)):
             continue
         why, step, since = found
-        weight = HARM if survey.question.about(workload.service, _ROLLING) else 2 * ODDITY
-        statement, query = f"the rollout of {workload} cannot go on: {why}", survey.kubectl("describe", workload.ref)
+        weight = HARM if context.question.about(workload.service, _ROLLING) else 2 * ODDITY
+        statement, query = f"the rollout of {workload} cannot go on: {why}", context.kubectl("describe", workload.ref)
         yield finding_about(workload.service, Fault.ROLLOUT_STUCK, statement, query, weight, since, [step])
 
 
-def _obstacle(survey: Survey, workload: Workload) -> tuple[str, str, float | None] | None:
-    obj, snapshot, status = workload.obj, survey.snapshot, part(workload.obj, "status")
+def _obstacle(context: Context, workload: Workload) -> tuple[str, str, float | None] | None:
+    obj, snapshot, status = workload.obj, context.snapshot, part(workload.obj, "status")
     written, strategy = edited(obj) or created(obj), part(obj, "spec", "updateStrategy")
     if dig(obj, "spec", "paused"):
         waiting = [
             x for newest in revisions(workload)[-1:] for x in differences(template_of(newest), workload.template)
         ]
         if waiting or status.get("updatedReplicas") != status.get("replicas"):
-            step = fix(obj, "Resume it", survey.kubectl("rollout", "resume", workload.ref))
+            step = fix(obj, "Resume it", context.kubectl("rollout", "resume", workload.ref))
             return (
                 "it is paused" + (f", and holds back this change: {listed(waiting)}" if waiting else ""),
                 step,
@@ -40,7 +40,7 @@ def _obstacle(survey: Survey, workload: Workload) -> tuple[str, str, float | Non
             )
     old = [pod.name for pod in workload.pods if pod.active and workload.outdated(pod)]
     if old and strategy.get("type") == "OnDelete":
-        step = f"Replace the old pods, one at a time: {survey.kubectl('delete', 'pod', max(old))}"
+        step = f"Replace the old pods, one at a time: {context.kubectl('delete', 'pod', max(old))}"
         return (
             f"its update strategy is OnDelete, and {listed(old)} still runs an old revision",
             step,
@@ -54,11 +54,11 @@ def _obstacle(survey: Survey, workload: Workload) -> tuple[str, str, float | Non
     if misplaced := status.get("numberMisscheduled"):
         step = edit(snapshot, workload, "Add the toleration that the nodes now need, or delete those pods")
         return f"{misplaced} of its pods run on nodes that its selector or tolerations now exclude", step, None
-    describe = f"Read its conditions and Events: {survey.kubectl('describe', workload.ref)}"
+    describe = f"Read its conditions and Events: {context.kubectl('describe', workload.ref)}"
     if (progress := condition(obj, "Progressing")).get("status") == "False":
         return quote(progress.get("message") or str(progress.get("reason"))), describe, when(progress, "lastUpdateTime")
     seen, generation = status.get("observedGeneration"), dig(obj, "metadata", "generation") or 0
-    if seen and seen < generation and survey.now - (written or survey.now) >= LASTING:
+    if seen and seen < generation and context.now - (written or context.now) >= LASTING:
         return f"its controller has seen generation {seen}, and not yet {generation}", describe, written
     hold = dig(obj, "spec", "minReadySeconds") or 0
     if old and hold > LASTING:

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 
 from inquest.faults import Fault
-from inquest.kube.checks.nodes import is_control_plane, node_trouble
+from inquest.kube.checks.nodes import is_control_plane, node_problem
+from inquest.kube.context import RECENT, Context, Problem
 from inquest.kube.objects import (
     Json,
     condition,
@@ -24,7 +25,6 @@ from inquest.kube.objects import (
 from inquest.kube.revisions import revisions
 from inquest.kube.snapshot import Pod
 from inquest.kube.steps import edit
-from inquest.kube.survey import RECENT, Survey, Trouble
 from inquest.resource.hypothesis import Kind
 
 AUTOSCALER_GRACE = 300.0
@@ -45,62 +45,62 @@ _EARLY = {
 }
 
 
-def verdict(survey: Survey, pod: Pod) -> str | None:
+def verdict(context: Context, pod: Pod) -> str | None:
     """The scheduler's last word on the pod, or None if it has said nothing."""
     scheduled = condition(pod.obj, "PodScheduled")
-    said = scheduled.get("message") or next((e.message for e in survey.warnings(pod, "FailedScheduling")), None)
+    said = scheduled.get("message") or next((e.message for e in context.warnings(pod, "FailedScheduling")), None)
     return re.split(" preemption:| no new claims to deallocate", said)[0] if said else "" if scheduled else None
 
 
-def unschedulable(survey: Survey, pod: Pod) -> Trouble | None:
-    if pod.node or each(pod.spec, "schedulingGates") or (message := verdict(survey, pod)) is None:
+def unschedulable(context: Context, pod: Pod) -> Problem | None:
+    if pod.node or each(pod.spec, "schedulingGates") or (message := verdict(context, pod)) is None:
         return None
-    nodes = list(survey.all("Node").values()) if survey.snapshot.complete("Node") else []
+    nodes = list(context.all("Node").values()) if context.snapshot.complete("Node") else []
     wanted = [node for node in nodes if _selected(pod, node) and _affine(pod, node)]
     for node in wanted:
-        broken = node_trouble(survey, node) if "taint" in message and _room(pod, node) else None
+        broken = node_problem(context, node) if "taint" in message and _room(pod, node) else None
         if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
-    steps: tuple[str, ...] = (edit(survey.snapshot, pod.workload, "Add a node that fits, or ask for less"),)
+    steps: tuple[str, ...] = (edit(context.snapshot, pod.workload, "Add a node that fits, or ask for less"),)
     if (fault := _commonest(message, _LATE)) and not (fault is Fault.UNSCHEDULABLE and _VOLUME_ZONE.search(message)):
         why = _no_room(pod, fault, wanted, message)
-    elif pinned := _pinned_volume(survey, pod, message):
+    elif pinned := _pinned_volume(context, pod, message):
         fault, why, steps = (
             Fault.UNSCHEDULABLE,
             pinned,
             ("Add a node where the volume is, or restore its data to a new one.",),
         )
-    elif nodes and (found := _no_node(survey, pod, nodes)):
+    elif nodes and (found := _no_node(context, pod, nodes)):
         fault, why, steps = found
     else:
         fault = next((fault for reason, fault in _EARLY.items() if re.search(reason, message)), Fault.UNSCHEDULABLE)
         if fault is Fault.NODE_SELECTOR_MISMATCH and not pod.spec.get("nodeSelector"):
             fault = Fault.NODE_AFFINITY_MISMATCH
         why = quote(message).rstrip(".") or "the scheduler gives no reason"
-    events = survey.snapshot.events("Pod", pod.obj)
+    events = context.snapshot.events("Pod", pod.obj)
     growing = any(
-        e.reason in ("TriggeredScaleUp", "Nominated") and survey.now - e.last < AUTOSCALER_GRACE for e in events
+        e.reason in ("TriggeredScaleUp", "Nominated") and context.now - e.last < AUTOSCALER_GRACE for e in events
     )
     statement = f"{pod.workload} cannot be scheduled: {why}"
-    if fault in _LATE.values() and (preemption := _preemption(survey, pod)):
+    if fault in _LATE.values() and (preemption := _preemption(context, pod)):
         fault, statement = (
             Fault.PREEMPTED,
             f"{pod.workload} was preempted {preemption}, and cannot be scheduled again: {why}",
         )
-        steps = (edit(survey.snapshot, pod.workload, "Add a node, or give it a higher priorityClassName"),)
+        steps = (edit(context.snapshot, pod.workload, "Add a node, or give it a higher priorityClassName"),)
     usable = [name_of(node) for node in wanted if not _reserved(pod, node)]
     shared = (Kind.NODE, usable[0]) if len(usable) == 1 and fault in _EARLY.values() else None
     evidence = (quote(message),) if message else ()
-    return Trouble(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
+    return Problem(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
 
 
-def _pinned_volume(survey: Survey, pod: Pod, message: str) -> str | None:
+def _pinned_volume(context: Context, pod: Pod, message: str) -> str | None:
     if not _VOLUME_ZONE.search(message):
         return None
     for claim in (dig(volume, "persistentVolumeClaim", "claimName") for volume in each(pod.spec, "volumes")):
-        name = dig(survey.all("PersistentVolumeClaim").get(claim), "spec", "volumeName")
+        name = dig(context.all("PersistentVolumeClaim").get(claim), "spec", "volumeName")
         if terms := each(
-            survey.all("PersistentVolume").get(name), "spec", "nodeAffinity", "required", "nodeSelectorTerms"
+            context.all("PersistentVolume").get(name), "spec", "nodeAffinity", "required", "nodeSelectorTerms"
         ):
             return (
                 f"its volume {name} can be used only on nodes with {' or '.join(map(spell, terms))}, and none is free"
@@ -108,12 +108,12 @@ def _pinned_volume(survey: Survey, pod: Pod, message: str) -> str | None:
     return quote(message).rstrip(".")
 
 
-def _preemption(survey: Survey, pod: Pod) -> str | None:
+def _preemption(context: Context, pod: Pod) -> str | None:
     """What took the place of the pod's predecessor. A pod of another namespace is not named."""
     born, priority = pod.born or 0, pod.spec.get("priority") or 0
-    events = [e for service, e in survey.snapshot.events_of_pods("Preempted") if service == pod.workload.service]
+    events = [e for service, e in context.snapshot.events_of_pods("Preempted") if service == pod.workload.service]
     messages = [event.message for event in events if abs(event.last - born) < RECENT]
-    for other in survey.snapshot.pods.values():
+    for other in context.snapshot.pods.values():
         named = any(str(dig(other.obj, "metadata", "uid")) in message for message in messages)
         # Events expire. A pod of higher priority that waited and was placed as this one was made tells the same.
         placed = when(condition(other.obj, "PodScheduled"), "lastTransitionTime") or 0
@@ -148,8 +148,8 @@ def _no_room(pod: Pod, fault: Fault, nodes: list[Json], message: str) -> str:
     return quote(message).rstrip(".")
 
 
-def _no_node(survey: Survey, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
-    move = edit(survey.snapshot, pod.workload, "Change where the pods may run")
+def _no_node(context: Context, pod: Pod, nodes: list[Json]) -> tuple[Fault, str, tuple[str, ...]] | None:
+    move = edit(context.snapshot, pod.workload, "Change where the pods may run")
     workers = [node for node in nodes if not _reserved(pod, node)] or nodes
     if not any(_selected(pod, node) and _affine(pod, node) for node in workers) and not _terms(pod):
         workers = [node for node in nodes if _selected(pod, node)] or workers  # It asks for the control plane.

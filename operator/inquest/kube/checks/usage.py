@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from inquest.evidence.tables import Evidence, Gap
 from inquest.faults import Fault
+from inquest.kube.context import HARM, Context
 from inquest.kube.findings import Finding
 from inquest.kube.objects import dig, kubectl, listed
 from inquest.kube.pods import finding_about
 from inquest.kube.question import Question
 from inquest.kube.snapshot import containers
 from inquest.kube.steps import edit, fix
-from inquest.kube.survey import HARM, Survey
 from inquest.resource.hypothesis import Kind
 
 CURRENT = 300.0
@@ -60,20 +60,20 @@ _NODE_STATE = "NotReady|Unreachable|Pressure|Flapping|Eviction|TooManyPods"
 """The alerts that a node's own conditions and Events answer."""
 
 
-def asked_measures(survey: Survey) -> Iterator[Finding]:
-    question = survey.question
+def asked_measures(context: Context) -> Iterator[Finding]:
+    question = context.question
     if not (measure := _measure(question)) or not question.subject:
         return
-    rows = _rows(survey.telemetry, question, measure)
+    rows = _rows(context.telemetry, question, measure)
     values = pc.subtract(1, rows["value"]) if measure is SCRAPES else rows["value"]
     worst: dict[int, float] = {}
     for time, value in zip(rows["time"].cast(pa.int64()).to_pylist(), values.to_pylist(), strict=True):
         worst[time] = max(value, worst.get(time, value))
-    if not worst or worst[last := max(worst)] < measure.level or survey.now - last / 1e6 > CURRENT:
+    if not worst or worst[last := max(worst)] < measure.level or context.now - last / 1e6 > CURRENT:
         return
     calm = max((time for time, value in worst.items() if value < measure.level), default=0)
     since = min(time for time in worst if time > calm) / 1e6
-    yield _finding(survey, measure, measure.statement.format(worst[last]), since)
+    yield _finding(context, measure, measure.statement.format(worst[last]), since)
 
 
 def missing_measures(question: Question, telemetry: Evidence) -> Iterator[Gap]:
@@ -110,28 +110,28 @@ def _rows(telemetry: Evidence, question: Question, measure: Measure) -> pa.Table
     return rows.filter(own)
 
 
-def _finding(survey: Survey, measure: Measure, text: str, since: float) -> Finding:
-    name, asked = survey.question.subject or "", survey.question.spec.subject
-    workload = next(iter(survey.snapshot.named.get(name, ())), None)
-    query = survey.kubectl("describe", workload.ref if workload else f"service/{name}")
+def _finding(context: Context, measure: Measure, text: str, since: float) -> Finding:
+    name, asked = context.question.subject or "", context.question.spec.subject
+    workload = next(iter(context.snapshot.named.get(name, ())), None)
+    query = context.kubectl("describe", workload.ref if workload else f"service/{name}")
     if measure in NODE_MEASURES:
         query, fault = kubectl("describe", "node", name), Fault.NODE_PRESSURE
         step = f"Keep new pods off it, then find what uses so much: {kubectl('cordon', name)}"
         return replace(finding_about(name, fault, f"Node {name} {text}", query, HARM, since, [step]), kind=Kind.NODE)
     if asked and measure in CLAIM_MEASURES:
-        claim = survey.all("PersistentVolumeClaim").get(asked.name, {})
+        claim = context.all("PersistentVolumeClaim").get(asked.name, {})
         size, user = dig(claim, "status", "capacity", "storage"), f" of {workload}" if workload else ""
-        storage_class = survey.all("StorageClass").get(dig(claim, "spec", "storageClassName") or "")
+        storage_class = context.all("StorageClass").get(dig(claim, "spec", "storageClassName") or "")
         steps = ["Delete the data that is no longer needed."]
         if storage_class is None or storage_class.get("allowVolumeExpansion"):
-            steps.insert(0, fix(claim, "Raise the claim's size", survey.kubectl("edit", "pvc", asked.name)))
+            steps.insert(0, fix(claim, "Raise the claim's size", context.kubectl("edit", "pvc", asked.name)))
         statement = f"the volume of claim {asked.name}{user} {text}" + (f"; its size is {size}" if size else "")
-        query = survey.kubectl("describe", "pvc", asked.name)
+        query = context.kubectl("describe", "pvc", asked.name)
         return finding_about(name, Fault.DISK_FULL, statement, query, HARM, since, steps)
     if measure is SCRAPES:
         step = "Read the scrape's error on Prometheus's Targets page: it names the port, path or certificate."
         return finding_about(name, Fault.UNREACHABLE, f"{workload or name} {text}", query, HARM - 0.05, since, [step])
     limits = [dig(c, "resources", "limits", "cpu") for c in containers(workload.spec if workload else {})]
     statement = f"{workload or name} {text}" + (f", at a CPU limit of {listed(filter(None, limits))}" * any(limits))
-    steps = [edit(survey.snapshot, workload, "Raise or remove the CPU limit")] if workload else []
+    steps = [edit(context.snapshot, workload, "Raise or remove the CPU limit")] if workload else []
     return finding_about(name, Fault.CPU_THROTTLED, statement, query, HARM, since, steps)

@@ -15,7 +15,7 @@ _SERVERS = {
 """The images that hold each server together with its command-line client."""
 
 
-def handles(snapshot: Snapshot, workload: Workload, preferred_pod: str = "") -> dict[str, str]:
+def placeholders(snapshot: Snapshot, workload: Workload, preferred_pod: str = "") -> dict[str, str]:
     """By the field's name in a runbook's placeholder. Empty where there is none."""
     pods = [pod for pod in workload.pods if pod.active and pod.node]
     pod = min(pods, key=lambda pod: (pod.name != preferred_pod, pod.ready, pod.name), default=None)

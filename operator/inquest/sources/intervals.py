@@ -19,12 +19,12 @@ SLOWEST_FLUSH = 60  # A collector updates its counters at least this often; long
 F = TypeVar("F", bound=Feed)
 
 
-def paced(api: PromApi, feed: F, at: float) -> F | None:
+def measured(api: PromApi, feed: F, at: float) -> F | None:
     """The step is how often the liveliest series changes. The range also fits the slowest scrape.
 
     None if there is no recent sample, and the feed as it was if there is only one.
     """
-    recent = f"{feed.selector(feed.paced_by)}[{RECENT}]"
+    recent = f"{feed.selector(feed.main_metric)}[{RECENT}]"
     liveliness = f"(changes({recent}) or count_over_time({recent}))" if feed.cached else f"count_over_time({recent})"
     # idelta / irate is the time between a series' last two samples.
     gaps = f"max(min by ({feed.label}) (idelta({recent}) / irate({recent}) > 0{feed.join}))"
@@ -32,7 +32,7 @@ def paced(api: PromApi, feed: F, at: float) -> F | None:
     if not liveliest:
         return None
     exact = ",".join(f"{k}={quote(v)}" for k, v in liveliest[0]["metric"].items() if re.fullmatch(r"\w+", k))
-    raw = api.instant(f"{feed.paced_by}{{{exact}}}[{RECENT}]", at)
+    raw = api.instant(f"{feed.main_metric}{{{exact}}}[{RECENT}]", at)
     samples = next((series.get("values") or series.get("histograms") for series in raw), None) or []
     if len(samples) < 2:
         return feed

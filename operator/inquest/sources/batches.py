@@ -17,7 +17,7 @@ MAX_BATCH_TEXT = 4000  # Characters. Encoded, they keep a URL under the 8 KiB th
 MAX_BATCH_SAMPLES = 100_000  # Larger queries go alone, so that Prometheus runs them side by side.
 
 
-class Ask(NamedTuple):
+class Query(NamedTuple):
     view: View
     part: str
     query: str
@@ -35,12 +35,12 @@ class Answers:
         return [note for parts in self.views.values() for answer in parts.values() for note in answer.warnings]
 
 
-def asks(scope: Scope, feed: AnyFeed, focus: Collection[str], only: Collection[str]) -> list[Ask]:
+def plan_queries(scope: Scope, feed: AnyFeed, focus: Collection[str], only: Collection[str]) -> list[Query]:
     """With `only`, just those metrics, and for whole services."""
     if isinstance(feed, SignalFeed):
         if feed.exporter.about == "node" and not scope.names.nodes:
             return []
-        return [Ask("service", name, feed.fresh(name)) for name in feed.metrics if not only or name in only]
+        return [Query("service", name, feed.fresh(name)) for name in feed.metrics if not only or name in only]
     views: dict[View, dict[str, str]] = {}
     if not feed.peers:
         views["service"] = feed.parts(())
@@ -50,41 +50,41 @@ def asks(scope: Scope, feed: AnyFeed, focus: Collection[str], only: Collection[s
         views["route"] = feed.parts(feed.routes, *matchers)
     return [
         # Most series of failures stay at zero, which is also what their absence means.
-        Ask(view, part, f"{query} > 0" if part in ("failed", "rejected") else query)
+        Query(view, part, f"{query} > 0" if part in ("failed", "rejected") else query)
         for view, parts in views.items()
         for part, query in parts.items()
         if not (only and part == PERCENTILE)
     ]
 
 
-def answer(
-    api: PromApi, scope: Scope, planned: dict[AnyFeed, list[Ask]], window: Window, limit: int
+def run_queries(
+    api: PromApi, scope: Scope, planned: dict[AnyFeed, list[Query]], window: Window, limit: int
 ) -> dict[AnyFeed, Answers]:
     batches = [(feed, batch) for feed, all in planned.items() for batch in _batches(scope, feed, all, window)]
 
-    def send(item: tuple[AnyFeed, list[Ask]]) -> list[Answer]:
+    def send(item: tuple[AnyFeed, list[Query]]) -> list[Answer]:
         grid = Grid.over(window, item[0].step)
-        return api.ranges([ask.query for ask in item[1]], grid, limit, "Raise prometheus.max_series")
+        return api.ranges([each.query for each in item[1]], grid, limit, "Raise prometheus.max_series")
 
     answers = {feed: Answers() for feed, all in planned.items() if all}
     for (feed, batch), results in zip(batches, api.client.each(send, batches), strict=True):
         if isinstance(results, SourceError):
             answers[feed].gaps.append(Gap("metrics", str(results)))
             continue
-        for ask, result in zip(batch, results, strict=True):
-            answers[feed].views[ask.view][ask.part] = result
+        for each, result in zip(batch, results, strict=True):
+            answers[feed].views[each.view][each.part] = result
     return answers
 
 
-def _batches(scope: Scope, feed: AnyFeed, asks: Sequence[Ask], window: Window) -> Iterator[list[Ask]]:
+def _batches(scope: Scope, feed: AnyFeed, queries: Sequence[Query], window: Window) -> Iterator[list[Query]]:
     series = len(scope.names.nodes if isinstance(feed, SignalFeed) else scope.names.services)
     most = MAX_BATCH_SAMPLES // max(series * Grid.over(window, feed.step).size, 1)
-    batch: list[Ask] = []
-    for ask in asks:
-        if batch and (len(batch) >= most or sum(len(each.query) + 60 for each in (*batch, ask)) > MAX_BATCH_TEXT):
+    batch: list[Query] = []
+    for query in queries:
+        if batch and (len(batch) >= most or sum(len(each.query) + 60 for each in (*batch, query)) > MAX_BATCH_TEXT):
             yield batch
             batch = []
-        batch.append(ask)
+        batch.append(query)
     if batch:
         yield batch
 

@@ -49,7 +49,7 @@ LAST_LINES = 400
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Problem:
     """Why one pod does not serve. Its workload's other pods decide how much that weighs."""
 
     fault: Fault
@@ -64,7 +64,7 @@ class Trouble:
     culprit: tuple[Kind, str] | None = None
     """If absent, the pod's own service."""
     shared: tuple[Kind, str] | None = None
-    """The culprit, should another service have the same trouble with it."""
+    """The culprit, should another service have the same problem with it."""
     query: str | None = None
 
 
@@ -75,7 +75,7 @@ class Line:
     text: str
 
 
-class Survey:
+class Context:
     def __init__(
         self,
         snapshot: Snapshot,
@@ -160,12 +160,12 @@ class Survey:
         return [e for e in reversed(self.snapshot.events("Pod", pod.obj)) if e.warning and e.reason in reasons]
 
     def rollout(self, workload: Workload, before: float | None) -> Change | None:
-        """The workload's latest rollout, if trouble that began at `before` followed on its heels."""
+        """The workload's latest rollout, if a problem that began at `before` came soon after it."""
         last = rollouts(self.snapshot, workload)[-1:]
         return last[0] if last and before is not None and -5 <= before - last[0].time <= RECENT else None
 
     def trigger(self, workload: Workload, onset: float | None) -> Change | None:
-        """The rollout that the trouble followed, or else such an edit of one of the workload's ConfigMaps."""
+        """The rollout that the problem followed, or else such an edit of one of the workload's ConfigMaps."""
         edits = config_edits(self.snapshot, workload) if onset else []
         return self.rollout(workload, onset) or next(
             (c for c in edits[::-1] if -5 <= (onset or 0) - c.time <= RECENT), None
@@ -178,7 +178,7 @@ class Survey:
 
     def _logged(self, pod: Pod, start: float | None) -> list[str]:
         """What the pod logged from `start` on. Lines that name no pod or no time count as its own."""
-        logs = self._of_unwell
+        logs = self._of_unhealthy
         own = pc.equal(logs["pod"], pod.name).fill_null(pc.equal(logs["service"], pod.workload.service))
         logs = logs.select(["time", "line", "exception"]).filter(own)
         if start is not None:
@@ -229,7 +229,7 @@ class Survey:
         return {self.directory.resolve(host) or self.directory.shorten(host) for host in hosts}
 
     @cached_property
-    def _of_unwell(self) -> pa.Table:
+    def _of_unhealthy(self) -> pa.Table:
         """The lines of pods that are not ready, belong to a Job, or have restarted."""
         pods = [
             pod
