@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 
+from lab import manifests
 from lab.demo.running import Pod
 from lab.demo.site import COLLECTOR, Site
 from lab.demo.topology import PAGES, SHOPPERS, TOPOLOGY, behind
@@ -24,14 +25,9 @@ def container(name: str, *command: str, env: Mapping[str, str] | None = None) ->
 
 
 def deployment(name: str, *containers: Object, replicas: int = 1) -> Object:
-    labels = {"app": name}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": list(containers)}}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name, "labels": labels},
-        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
-    }
+    body = manifests.deployment(name, {"containers": list(containers)}, replicas=replicas)
+    body["metadata"]["labels"] = {"app": name}
+    return body
 
 
 def service(name: str, **spec: object) -> Object:
