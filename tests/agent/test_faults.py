@@ -205,3 +205,16 @@ def test_a_service_that_has_always_failed_is_not_called_healthy():
     diagnosis = diagnose({"stock": Trouble(fails=0.6, start=0)})
     assert (diagnosis.reason, diagnosis.causes) == ("NotProven", [])
     assert "of web's requests fail" in diagnosis.summary
+
+
+def test_a_step_in_memory_does_not_rename_a_shortage_of_cpu():
+    gauges = {name: lambda time: 0.9 if time >= ONSET else 0.1 for name in ("cpu", "cpu_of_limit", "memory_of_limit")}
+    recording = record({"stock": Trouble(slow=0.2)})
+    limits = record({"stock": Trouble(gauges=gauges, start=0)}).evidence.metrics
+    rest = recording.evidence.metrics
+    metrics = [
+        rest.filter(pc.not_equal(rest["metric"], "cpu")),
+        limits.filter(pc.is_in(limits["metric"], pa.array(gauges))),
+    ]
+    recording.evidence = replace(recording.evidence, metrics=pa.concat_tables(metrics).sort_by("time"))
+    assert causes(inquire(recording).finish()) == {("stock", "CpuSaturation")}

@@ -162,6 +162,9 @@ class _Flow:
         own, theirs = self.view.rate(caller), self.view.rate(callee)
         if self.view.rate(caller, peer=callee):
             return False
+        usual = self.view.past.get(Key(Signal.METRIC, callee, "requests")).value
+        if theirs and len(usual) and (usual <= theirs[1]).mean() > th.HICCUP:
+            return False  # It is rarely called, and was as quiet at times before.
         return bool(own and theirs and own[0] and theirs[1] < th.QUIET * theirs[0] * own[1] / own[0])
 
     def slow_calls(self, name: str, callees: list[str], seconds: float = 0.0) -> Split:

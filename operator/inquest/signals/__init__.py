@@ -1,6 +1,5 @@
 """Evidence turned into series. The investigator and the verifier measure with the same code, on different data."""
 
-import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -9,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inquest import thresholds as th
 from inquest.evidence.tables import Coverage, Evidence, Table, Window, rows_where
 from inquest.kube import Cluster
 from inquest.kube.findings import Complaint
@@ -135,10 +133,7 @@ class Signals:
         for key in [key for key in known.metrics.series if key.detail == "requests"]:
             series, step = self.get(key), known.metrics.steps[key] or self.metrics.step
             missing = ticks[ticks > (series.time[-1] if len(series) else self.window.start) + 1.5 * step]
-            # A rarely called service has gaps in its baseline too.
-            usual = known.metrics.series[key].time
-            steady = len(usual) > th.ALWAYS * (usual[-1] - usual[0]) / (known.metrics.step or math.inf)
-            if len(missing) and steady:
+            if len(missing):
                 self.series[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))
 
 

@@ -57,10 +57,13 @@ def shifts(view: Comparison) -> list[Shift]:
 
 def runs_short(view: Comparison, shift: Shift) -> bool:
     """Whether the resource is near its limit, or keeps climbing."""
+    near_limit = meaning(shift.key.detail).unit == "ratio" and view.series(shift.key).value.max() >= th.SATURATED
+    return near_limit or keeps_climbing(view, shift)
+
+
+def keeps_climbing(view: Comparison, shift: Shift) -> bool:
+    """A step climbs in one part of the window only. A restart that wipes a leak is no climb, and is left out."""
     values = view.series(shift.key).value
-    if meaning(shift.key.detail).unit == "ratio" and values.max() >= th.SATURATED:
-        return True
-    # A step climbs in one part of the window only. A restart that wipes a leak is no climb, and is left out.
     climbs = (values[1:] - values[:-1]).clip(0)
     parts = (climbs[: len(climbs) // 2], climbs[len(climbs) // 2 :])
     steady = all(part.sum() >= th.MINOR * shift.change for part in parts) and (climbs > 0).mean() > th.MAJORITY
