@@ -68,9 +68,7 @@ def _suspect(candidate: Candidate, trial: Trial | None) -> Suspect:
     elif candidate.finding:
         account = f"{wording.sentence(seen)} Unproven: nothing shows that this affects requests."
     elif candidate.owned:
-        account = (
-            f"{wording.sentence(seen)} Unproven: it showed only after the cut, so no later data can test it."
-        )
+        account = f"{wording.sentence(seen)} Unproven: it showed only after the cut, so no later data can test it."
     else:
         account = f"{wording.sentence(seen)} No measured harm starts there."
     checks = outcome.checks[:8] if outcome and (candidate.owned or candidate.finding) else []
