@@ -17,7 +17,21 @@ from bench.speed.live import Live
 from bench.speed.timing import Cost, Target, say
 from lab.demo.site import Site
 
-TARGETS = ("baro", "apply", "large", "tenfold", "throughput", "idle", "help")
+TARGETS = (
+    "baro",
+    "faults",
+    "harmless",
+    "replays",
+    "apply",
+    "crowd",
+    "large",
+    "tenfold",
+    "redaction",
+    "throughput",
+    "idle",
+    "help",
+)
+NEEDS = {"baro": "cases", "faults": "stack", "harmless": "stack", "replays": "stack"}
 INTERFACES = {
     "resource": "`kubectl apply`, to the verdict",
     "webhook": "An alert, to the verdict",
@@ -77,14 +91,19 @@ def main() -> int:
     parser.add_argument("--size", choices=list(SIZES), help="time the interfaces on this incident only")
     parser.add_argument("--cases", type=Path, help="the folder of nezha-trainticket's recordings, for the row baro")
     parser.add_argument(
+        "--baro-python", type=Path, default=sys.executable, metavar="FILE", help="a Python with the baselines extra"
+    )
+    parser.add_argument("--stack", type=Path, metavar="DIR", help="what `python -m lab.stack --out DIR` left")
+    parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="keep the simulated recordings here, and use them again"
     )
     parser.add_argument("--repeats", type=int, default=5, help="runs on the small incident, whose median counts")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(everything):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
-    if not arguments.cases and "baro" in arguments.rows:
-        parser.error("the row baro needs --cases")
+    for row in NEEDS.keys() & set(arguments.rows):
+        if not getattr(arguments, NEEDS[row]):
+            parser.error(f"the row {row} needs --{NEEDS[row]}")
     results = Results(arguments.rows or everything, [arguments.size] if arguments.size else list(SIZES))
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
     conditions = f"Measured on {machine}, with a load average of {os.getloadavg()[0]:.1f} at the start."
@@ -95,15 +114,18 @@ def main() -> int:
         simulated = recorded.Simulated(folder.resolve(), arguments.repeats)
         results.target("help", recorded.help_text)
         if arguments.cases:
-            results.target("baro", partial(recorded.against_baro, arguments.cases))
+            results.target("baro", partial(recorded.against_baro, arguments.cases, arguments.baro_python))
+        for row in ("faults", "harmless", "replays") if arguments.stack else ():
+            results.target(row, getattr(recorded.Stack(arguments.stack), row))
+        results.target("redaction", recorded.redaction)
         for row in ("large", "tenfold"):
             results.target(row, getattr(simulated, row))
         for row in ("replay", "query", "mcp", "report"):
             results.interface(row, getattr(simulated, row))
 
-        targets, interfaces = ("idle", "apply", "throughput"), ("resource", "webhook", "investigate")
+        targets, interfaces = ("idle", "apply", "crowd", "throughput"), ("resource", "webhook", "investigate")
         if {*targets, *interfaces} & set(results.rows):
-            crowded = "large" in results.sizes and set(interfaces) & set(results.rows)
+            crowded = "crowd" in results.rows or ("large" in results.sizes and set(interfaces) & set(results.rows))
             say("Starting the servers and the shop.")
             live = Live(stack.enter_context(Site()), ["USUAL", "LARGE"] if crowded else ["USUAL"], arguments.repeats)
             for row in targets:

@@ -57,11 +57,15 @@ class Live:
         self._resource("USUAL", times=1)
         memory = self._memory()
         result = f"{self._fresh_memory:.0f} MiB, and {memory:.0f} MiB after a run"
-        return Target("The idle operator, with no model", "200 MiB", result, memory <= 200)
+        return Target("The idle operator, with no model", "168 MiB", result, memory <= 168)
 
     def apply(self) -> Target:
         cost = self.resource("USUAL")
         return Target("`kubectl apply` to verdict, on the demo's shop", "1.5 s median", str(cost), cost.wall <= 1.5)
+
+    def crowd(self) -> Target:
+        cost = self.resource("LARGE")
+        return Target("The same, among 200 services and 2,000 pods", "2 s", str(cost), cost.wall <= 2)
 
     def throughput(self) -> Target:
         def create() -> None:

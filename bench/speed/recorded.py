@@ -1,9 +1,13 @@
 """What is timed on recordings: simulated ones of the quiet service in three sizes, and a public set."""
 
 import json
+import math
 import sys
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 from bench.speed.timing import INQUEST, Cost, Target, diagnosed, run, say, typical
 
@@ -16,19 +20,71 @@ def help_text() -> Target:
     return Target("`inquest --help`", "0.3 s", str(cost._replace(mebibytes=0)), cost.wall <= 0.3)
 
 
-def against_baro(cases: Path) -> Target:
-    """The target is judged on whole runs. The time for a case is given too, since BARO's imports are slow."""
-    folders = sorted(path.parent for path in cases.resolve().glob("*/recording.json"))
-    for job in ("baro", "replay"):  # Neither pays for a cold disk cache.
-        run(*WORKER, job, *folders[:1])
+def against_baro(cases: Path, python: Path) -> Target:
+    """Inquest pays for its start-up, and BARO does not. `python` has BARO installed."""
+    folders = _recordings(cases)
+    run(INQUEST, "query", folders[0], "select 1")  # Neither pays for a cold disk cache.
     ours, _ = run(INQUEST, "replay", "-o", "json", *folders)
-    theirs, printed = run(*WORKER, "baro", *folders)
-    each, theirs_each = (
-        Cost(*json.loads(text.splitlines()[-1])) for text in (run(*WORKER, "replay", *folders)[1], printed)
-    )
-    result = f"{ours} against {theirs}. Without start-up, a case takes {each} against {theirs_each}"
-    measure = f"`replay` of {cases.resolve().name} ({len(folders)} cases), against BARO on the metrics alone"
-    return Target(measure, "no slower; the aim is half", result, ours.wall <= theirs.wall)
+    wall, cpu = json.loads(run(python, *WORKER[1:], "baro", *folders)[1].splitlines()[-1])
+    theirs = Cost(wall * len(folders), cpu * len(folders))
+    result = f"{ours.wall / theirs.wall:.1f} times: {ours} against {theirs}"
+    measure = f"`replay` of {cases.resolve().name} ({len(folders)} cases), against BARO already loaded"
+    return Target(measure, "0.5 times", result, ours.wall <= 0.5 * theirs.wall)
+
+
+def redaction() -> Target:
+    cost = Cost(*json.loads(run(*WORKER, "redact")[1]))
+    return Target("Redacting a million log lines that each hold a secret", "4 s", str(cost), cost.wall <= 4)
+
+
+def _recordings(cases: Path) -> list[Path]:
+    if not (folders := sorted(path.parent for path in cases.resolve().glob("*/recording.json"))):
+        raise RuntimeError(f"{cases} holds no recordings.")
+    return folders
+
+
+def _took(investigation: dict[str, Any]) -> float:
+    created = datetime.fromisoformat(investigation["metadata"]["creationTimestamp"])
+    finished = investigation.get("status", {}).get("workflow", {}).get("finishedAt")
+    return (datetime.fromisoformat(finished) - created).total_seconds() if finished else math.inf
+
+
+class Stack:
+    """What `python -m lab.stack --out FOLDER` left."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def faults(self) -> Target:
+        seconds = self._seconds(faulty=True)
+        middle, most = median(seconds), seconds[math.ceil(0.9 * len(seconds)) - 1]
+        result = f"median {middle:.0f} s; 90% within {most:.0f} s ({len(seconds)} runs)"
+        measure = "Request to verdict on the real-software lab"
+        return Target(measure, "median 2 s; 90% within 10 s", result, middle <= 2 and most <= 10)
+
+    def harmless(self) -> Target:
+        seconds = self._seconds(faulty=False)
+        result = f"{seconds[0]:.0f} to {seconds[-1]:.0f} s ({len(seconds)} runs)"
+        return Target("The same, when nothing is wrong", "5 s", result, seconds[-1] <= 5)
+
+    def replays(self) -> Target:
+        folders = _recordings(self._folder / "runs")
+        cost = Cost(*json.loads(run(*WORKER, "replay", *folders)[1]))
+        measure = f"Replaying one of those runs, once the libraries are loaded (mean of {len(folders)})"
+        return Target(measure, "1 s", str(cost), cost.wall <= 1)
+
+    def _seconds(self, *, faulty: bool) -> list[float]:
+        """From each run's first Investigation's creation to its verdict, by the times in the resource. In order."""
+        seconds = []
+        for label in map(json.loads, (self._folder / "labels.jsonl").read_text().splitlines()):
+            if bool(label["culprit"]) == faulty and "grade" in label:
+                found = json.loads((self._folder / "runs" / f"{label['case']}.json").read_text())
+                seconds.append(
+                    _took(min(found, key=lambda each: each["metadata"]["creationTimestamp"])) if found else math.inf
+                )
+        if not seconds:
+            raise RuntimeError(f"{self._folder} has no live runs {'with' if faulty else 'without'} a fault.")
+        return sorted(seconds)
 
 
 class Simulated:
@@ -39,7 +95,7 @@ class Simulated:
     def large(self) -> Target:
         cost = self.replay("LARGE")
         measure = "200 services, 2,000 pods, a million spans and a million log lines, replayed"
-        return Target(measure, "10 s and 1 GiB", str(cost), cost.wall <= 10 and cost.mebibytes <= 1024)
+        return Target(measure, "4 s and 600 MiB", str(cost), cost.wall <= 4 and cost.mebibytes <= 600)
 
     def tenfold(self) -> Target:
         usual, large = self.replay("USUAL"), self.replay("TENFOLD")

@@ -44,6 +44,27 @@ def replay(*folders: str) -> None:
     _each(lambda folder: running.replay(folder, Settings()), folders)
 
 
+def redact() -> None:
+    """Prints the seconds, and the CPU seconds, to redact a million lines that each hold another secret."""
+    import pyarrow as pa
+
+    from inquest.evidence.redaction import MASK, redact_column
+
+    shapes = (
+        "INFO user {0} logged in with password=pw{0:x}!",
+        "ERROR cannot connect to postgres://shop:pw{0:x}@db:5432/orders after {0} ms",
+        '{{"level": "debug", "msg": "call {0}", "authorization": "Bearer t0ken{0:016x}"}}',
+        "INFO receipt {0} sent to user{0}@example.com",
+    )
+    lines = pa.array([shapes[number % len(shapes)].format(number) for number in range(1_000_000)])
+    began, spent = time.perf_counter(), time.process_time()
+    clean = redact_column(lines)
+    cost = [time.perf_counter() - began, time.process_time() - spent]
+    if not all(MASK in line for line in clean.to_pylist()):
+        sys.exit("A secret was left.")
+    print(json.dumps(cost))
+
+
 def _each(work: Callable[[Path], object], folders: tuple[str, ...]) -> None:
     """Prints the seconds, and the CPU seconds, that a case takes once the libraries are loaded."""
     began, spent = time.perf_counter(), time.process_time()
@@ -74,5 +95,5 @@ def mcp(program: str, folder: str, sql: str) -> None:
 
 
 if __name__ == "__main__":
-    jobs: list[Callable[..., None]] = [simulate, baro, replay, mcp]
+    jobs: list[Callable[..., None]] = [simulate, baro, replay, redact, mcp]
     next(job for job in jobs if job.__name__ == sys.argv[1])(*sys.argv[2:])
