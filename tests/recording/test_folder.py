@@ -144,6 +144,29 @@ def test_limits_hold_before_anything_is_unpacked(tmp_path, monkeypatch):
     assert "has 100,000 rows, and the limit is 99,999" in refusal(tmp_path)
 
 
+def test_a_long_repeated_line_is_refused_also_in_a_later_row_group(tmp_path):
+    path = write(tmp_path) / "logs.parquet"
+    with pq.ParquetWriter(
+        path, pa.schema({"line": pa.dictionary(pa.int32(), pa.string())}), store_schema=False
+    ) as file:
+        for text in ("short", "x" * 2**19):
+            rows = pa.array([None, *[0] * 100_000], pa.int32())
+            file.write_table(pa.table({"line": pa.DictionaryArray.from_arrays(rows, [text])}))
+    assert "unpacks to 48.8 GiB" in refusal(tmp_path)
+
+
+def test_a_file_of_many_batches_is_read_whole_and_in_time_order(tmp_path):
+    numbers = range(70_000, 0, -1)
+    logs = {
+        "time": pa.array([int(T.timestamp()) * 10**6 + n for n in numbers], TIME),
+        "trace_id": [f"t{n}" if n % 2 else "" for n in numbers],
+        "line": [f"order {n} password=p{n}" if n % 1000 == 0 else f"order {n}" for n in numbers],
+    }
+    read = Recording.open(write(tmp_path, logs=logs)).evidence.logs
+    assert read["trace_id"].to_pylist() == [trace or None for trace in logs["trace_id"][::-1]]
+    assert read["line"].to_pylist() == [f"order {n}" + " password=[redacted]" * (n % 1000 == 0) for n in numbers[::-1]]
+
+
 def test_rows_that_say_nothing_are_dropped_and_undated_lines_stay(tmp_path):
     metrics = {"time": [T, T, T, T, None], "metric": ["cpu"] * 5, "value": [1, None, float("nan"), float("inf"), 2]}
     recording = Recording.open(write(tmp_path, metrics=metrics, logs={"line": ["a", None]}))

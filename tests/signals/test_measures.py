@@ -1,18 +1,27 @@
+import weakref
+
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inquest.evidence import batches
+from inquest.evidence.tables import Evidence, Window, conform
+from inquest.kube import Cluster
+from inquest.resource.hypothesis import Signal
+from inquest.signals import Signals
 from inquest.signals.graph import CallGraph
-from inquest.signals.logs import is_error, templates
+from inquest.signals.logs import _shorten, is_error, masked, templates
 from inquest.signals.metrics import Metrics
-from tests.agent.sketch import table
+from inquest.signals.series import Key, in_order
+from tests.agent.sketch import START, table
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def template(*lines):
-    indices, names = templates(pa.chunked_array([lines], pa.string()))
+    indices, names = templates(conform("logs", pa.table({"line": pa.array(lines, pa.string())})))
     return [names[index] for index in indices]
 
 
@@ -40,6 +49,30 @@ def test_the_level_decides_before_the_words():
 @given(st.lists(st.none() | st.text(max_size=80), max_size=8), st.text(max_size=80))
 def test_a_template_does_not_depend_on_the_other_lines(others, line):
     assert template(*others, line)[-1] == template(line)[0]
+
+
+@quick
+@given(st.lists(st.text("a1#-. /", max_size=12), min_size=1, max_size=8))
+def test_a_column_is_masked_as_a_single_text_is_whatever_the_batches(lines):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "BATCH", 3)
+        assert template(*lines) == [_shorten(masked(line)) for line in lines]
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 3)), max_size=30), st.sampled_from([1, 2**40, 2**61]))
+def test_rows_are_ordered_by_key_then_time_then_place(rows, scale):
+    keys, time = np.array([key * scale for key, _ in rows], np.int64), np.array([time for _, time in rows], float)
+    assert in_order(keys, time).tolist() == np.lexsort((time, keys)).tolist()
+
+
+def test_signals_are_freed_without_the_garbage_collector():
+    rows = [{"time": START, "service": "cart", "line": "ERROR no stock"}]
+    signals = Signals(Evidence(logs=table("logs", rows)), Window(START - 1, START), Cluster(Evidence(), "shop"))
+    assert Key(Signal.LOG, "cart", "ERROR no stock") in signals.series
+    alive = weakref.ref(signals)
+    del signals
+    assert alive() is None
 
 
 def test_pods_make_one_series_and_a_zero_latency_is_no_sample():

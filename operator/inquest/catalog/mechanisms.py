@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from inquest.catalog.files import load
@@ -77,11 +77,17 @@ class Mechanism:
         return self.search(text) is not None
 
     def search(self, text: str) -> re.Match[str] | None:
-        return self._pattern.search(text) if self.text else None
+        return _search(self._pattern, text) if self.text else None
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile("|".join(f"(?:{pattern})" for pattern in self.text), re.IGNORECASE)
+
+
+@lru_cache(1024)
+def _search(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """The same stack traces are searched again for each window and each place."""
+    return pattern.search(text)
 
 
 @cache

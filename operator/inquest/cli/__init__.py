@@ -86,6 +86,7 @@ def inquest() -> None:
 def main() -> None:
     # Arrow's own allocator keeps a heap for each thread that has used it. Arrow reads this when it is first imported.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No matrices are multiplied, and numpy's idle threads spin.
     as_plugin = Path(sys.argv[0]).stem == "kubectl-inquest"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A log line may hold what the terminal's encoding lacks.

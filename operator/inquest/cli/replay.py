@@ -18,14 +18,18 @@ def command(folders: tuple[Path, ...], output: str, config: Path | None) -> None
 
     One recording exits with 0 if confirmed, 3 if inconclusive and 1 if failed. Several exit with 0 unless one failed.
     """
-    gc.set_threshold(50_000)  # A run makes many small objects and few cycles; by default a tenth of its time is lost.
+    gc.disable()  # Loading the libraries makes many objects and no garbage. Searching them takes a fifth of the time.
     from inquest.cli.printing import exit_code, show
     from inquest.cli.running import replay
     from inquest.settings import load
 
+    gc.freeze()
+    gc.set_threshold(50_000)  # A run makes many small objects and few cycles.
+    gc.enable()
     settings = load(config)
     codes = []
     for folder in folders:
+        gc.collect()  # The recording before this one, which may be large.
         investigation = replay(folder, settings)
         show(investigation, output)
         codes.append(exit_code(investigation))

@@ -2,22 +2,26 @@
 
 Other tools write recordings too, so the reader takes any column type that can mean only one thing, and refuses the
 rest by file and column. The writer replaces no file, and writes the manifest last: a folder that has one is whole.
+
+Parquet is imported where it is used: its libraries take 12 MiB, and the operator reads no recordings.
 """
 
 import json
 import tempfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from inquest.errors import RecordingError
+from inquest.evidence.batches import BATCH
 from inquest.evidence.tables import SCHEMAS, TABLES, TELEMETRY, TIME, Coverage, Gap, Table, Window, conform
 from inquest.resource.base import Model, Time
 from inquest.resource.spec import Spec
@@ -45,6 +49,7 @@ _REQUIRED: dict[Table, tuple[str, ...]] = {
 """A file without one of these columns is something else, and a row without one of these values says nothing."""
 
 _IDS = ("trace_id", "span_id", "parent_id")
+_VARIED = (*_IDS, "line")
 _LAST_TIME = 7_258_118_400_000_000  # The year 2200 in microseconds. Beyond it a time has the wrong unit.
 
 
@@ -114,11 +119,15 @@ def read(folder: Path) -> tuple[Manifest, dict[str, pa.Table]]:
             if f"{name}s" in FILES and not (folder / f"{name}s.parquet").exists():
                 raise RecordingError(f"{path}: should be called {name}s.parquet")
     manifest = _manifest(folder / MANIFEST)
-    return manifest, {name: _table(present[name], table) for name, table in FILES.items() if name in present}
+    with ThreadPoolExecutor(2) as pool:
+        tables = {name: pool.submit(_table, present[name], table) for name, table in FILES.items() if name in present}
+    return manifest, {name: table.result() for name, table in tables.items()}
 
 
 def read_places(folder: Path) -> dict[str, pa.Table]:
     """`reads.parquet` by its name, if it is there."""
+    import pyarrow.parquet as pq
+
     with _blaming(path := folder / f"{READS}.parquet", "not a readable Parquet file: "):
         if not path.is_file():
             return {}
@@ -140,6 +149,8 @@ def prepare(folder: Path) -> None:
 
 
 def write(folder: Path, manifest: Manifest, tables: Mapping[str, pa.Table]) -> None:
+    import pyarrow.parquet as pq
+
     prepare(folder)
     written = []
     try:
@@ -201,7 +212,7 @@ def _table(path: Path, name: Table) -> pa.Table:
     )
     # One column at a time, so that no more than one is ever held twice.
     columns = {column: _column(path, name, column, packed.pop(column), order) for column in list(packed)}
-    table = conform(name, pa.table(columns))
+    table = conform(name, pa.table({column: v for column, v in columns.items() if v.null_count < len(v)}))
     for column in _REQUIRED[name]:
         if table[column].null_count:
             table = table.filter(table[column].is_valid())
@@ -232,6 +243,8 @@ def _column(
 
 def _unpacked(path: Path, name: Table) -> dict[str, pa.ChunkedArray]:
     """The file's known columns. Repeated text stays a dictionary until its full size is known to be within limits."""
+    import pyarrow.parquet as pq
+
     metadata = pq.read_metadata(path)
     names = metadata.schema.to_arrow_schema().names
     if missing := [column for column in _REQUIRED[name] if column not in names]:
@@ -249,11 +262,34 @@ def _unpacked(path: Path, name: Table) -> dict[str, pa.ChunkedArray]:
     _check_size(path, metadata.num_rows * sum(leaf.length or 0 for leaf in metadata.schema if leaf.path in known))
     # Arrow cannot read the delta encodings as a dictionary.
     delta = {chunk.path_in_schema for chunk in chunks if any("DELTA" in encoding for encoding in chunk.encodings)}
-    repeated = [column for column in known if column not in _IDS or column not in delta]
+    varied = [c for c in known if (c in _IDS and c in delta) or (c in _VARIED and _fits(path, metadata, c))]
+    repeated = [column for column in known if column not in varied]
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=repeated, page_checksum_verification=True) as file:
-        table = file.read(known, use_threads=False)
-    _check_size(path, sum(_full_size(part) for column in table.columns for part in column.chunks))
-    return dict(zip(table.column_names, table.columns, strict=True))
+        tables = [file.read(repeated, use_threads=False)]
+        if varied and metadata.num_rows:
+            tables.append(pa.Table.from_batches(file.iter_batches(BATCH, columns=varied, use_threads=False)))
+    columns = {column: table[column] for table in tables for column in table.column_names}
+    _check_size(path, sum(_full_size(part) for column in columns.values() for part in column.chunks))
+    return columns
+
+
+def _fits(path: Path, metadata: Any, column: str) -> bool:
+    """Whether a long column is safe to unpack at once: even its longest repeated value in every row would fit.
+
+    To make a dictionary of values that hardly repeat takes five times as long as to read them.
+    """
+    import pyarrow.parquet as pq
+
+    if metadata.num_rows <= BATCH:
+        return False
+    with pq.ParquetFile(path, metadata=metadata, read_dictionary=[column], page_checksum_verification=True) as file:
+        if not pa.types.is_dictionary(file.schema_arrow.field(column).type):
+            return False
+        # A row group's first row brings its whole dictionary with it.
+        groups = (file.iter_batches(1, [group], [column], use_threads=False) for group in range(file.num_row_groups))
+        firsts = (batch[column] for group in groups for batch in islice(group, 1))
+        longest = [pc.max(pc.binary_length(first.dictionary)).as_py() or MAX_BYTES for first in firsts]
+    return bool(max(longest) * metadata.num_rows <= MAX_BYTES)
 
 
 def _full_size(part: pa.Array) -> int:

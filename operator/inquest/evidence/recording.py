@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from inquest.evidence import folder as disk
 from inquest.evidence import journal
+from inquest.evidence.batches import give_back
 from inquest.evidence.citing import query_command
 from inquest.evidence.folder import DatedGap, Manifest, Seen
 from inquest.evidence.merging import Read, merged
@@ -68,9 +69,10 @@ class Recording:
         )
         evidence = redact_evidence(Evidence(**tables, gaps=tuple(absent)))
         recording = cls(manifest, evidence, folder, asides)
-        if recording._journal.has("logs"):  # These are the rows that the live run saw.
-            return recording
-        return cls(manifest, replace(evidence, logs=records(evidence.logs)), folder, asides)
+        if not recording._journal.has("logs"):  # Else these are the rows that the live run saw.
+            recording = cls(manifest, replace(evidence, logs=records(evidence.logs)), folder, asides)
+        give_back(len(evidence.spans) + len(evidence.logs))
+        return recording
 
     def save(self, folder: Path) -> None:
         """Write the recording into a folder that holds none yet."""

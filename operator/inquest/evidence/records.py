@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from inquest.evidence import stacktraces as shapes
+from inquest.evidence.batches import in_batches, whole
 from inquest.evidence.levels import levels
 from inquest.evidence.redaction import redact_column
 
@@ -40,14 +41,14 @@ def records(logs: pa.Table, writers: Rows | None = None) -> pa.Table:
     frames = _matching(logs["line"], shapes.FRAME)
     if frames.any():
         logs = _joined(logs, frames, _writers(logs) if writers is None else writers)
-    batches = [_described(batch) for batch in logs.select(["line", "level", "exception"]).to_batches()]
+    batches = in_batches(_described, logs.select(["line", "level", "exception"]))
     for name, chunks in zip(("line", "level", "exception"), zip(*batches, strict=True), strict=True):
         logs = _with(logs, name, pa.chunked_array(chunks, pa.string()))
     return logs
 
 
-def _described(batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array, pa.Array]:
-    lines, level, exception = batch.columns
+def _described(batch: pa.Table) -> tuple[pa.Array, pa.Array, pa.Array]:
+    lines, level, exception = map(whole, batch.columns)
     level = pc.coalesce(level, levels(lines)) if level.null_count else level
     traced = pc.and_(exception.is_null(), pc.match_substring_regex(lines, _HOLDS_TRACE)).fill_null(False)
     if traced.true_count:
@@ -98,7 +99,7 @@ def _joined(logs: pa.Table, frames: Mask, writers: Rows) -> pa.Table:
 
 def _continuing(lines: pa.Array, frame: Mask, adjacent: Mask) -> Mask:
     """Whether each line continues the one before it. `adjacent` says that one writer wrote both in a row."""
-    own = (_matching(lines, _OWN) & ~frame) | (whole := _numpy(pc.match_substring(lines, "\n")))
+    own = (_matching(lines, _OWN) & ~frame) | (joined := _numpy(pc.match_substring(lines, "\n")))
     chain, tail = _matching(lines, shapes.CHAIN) & ~own, _matching(lines, shapes.TAIL) & ~own
     header = _matching(lines, shapes.HEADER) & ~own & ~frame
     python = _matching(lines, shapes.PYTHON_FRAME)
@@ -124,7 +125,7 @@ def _continuing(lines: pa.Array, frame: Mask, adjacent: Mask) -> Mask:
     caused = before(chain & _numpy(pc.ends_with(lines, ":")), telling) & ~before(frame, frame | header)
     caused |= _matching(lines, shapes.RUBY_HEADER) & before(_matching(lines, shapes.RUBY_FRAME), telling)
     follows = frame | chain | tail | raised | inside | function | logged | (header & caused)
-    continuing: Mask = follows & adjacent & ~whole & np.r_[False, ~whole[:-1]]
+    continuing: Mask = follows & adjacent & ~joined & np.r_[False, ~joined[:-1]]
     return continuing
 
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest.evidence import patterns
+from inquest.evidence.batches import in_batches, whole
 from inquest.evidence.patterns import HARMLESS, HINT, KEEP, NAME, Group
 from inquest.evidence.tables import Evidence
 
@@ -44,22 +45,31 @@ def redact(text: str) -> str:
 
 def redact_column(column: pa.Array | pa.ChunkedArray, streams: pa.Table | None = None) -> pa.Array | pa.ChunkedArray:
     """Neighbouring rows may be lines of one private key. Where rows of several writers mix, `streams` names them."""
-    suspect = pc.match_substring_regex(column, HINT).fill_null(False)
-    if not pc.any(suspect).as_py():
-        return column
-    if isinstance(column, pa.ChunkedArray):
-        column, suspect = column.combine_chunks(), suspect.combine_chunks()
-    encoded = column.filter(suspect).dictionary_encode()
-    texts = _where(encoded.dictionary, patterns.ESCAPES, partial(_replaced, pattern=patterns.ESCAPES, by=""))
-    texts = _where(texts, HINT, _masked)
-    column = pc.replace_with_mask(column, suspect, texts.take(encoded.indices))
-    return _without_key_lines(column, streams) if pc.any(pc.match_substring(texts, "PRIVATE KEY")).as_py() else column
+    batches = in_batches(_redacted, column)
+    clean = pa.chunked_array([texts for texts, _ in batches])
+    if any(has_key for _, has_key in batches):
+        return _without_key_lines(whole(clean), streams)
+    return clean if isinstance(column, pa.ChunkedArray) and len(batches) > 1 else whole(clean)
+
+
+def _redacted(batch: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, bool]:
+    """Each row by itself, and whether any speaks of a private key."""
+    batch = whole(batch)
+    suspect = pc.match_substring_regex(batch, HINT).fill_null(False)
+    if not suspect.true_count:
+        return batch, False
+    encoded = batch.filter(suspect).dictionary_encode()
+    texts = _masked(_where(encoded.dictionary, patterns.ESCAPES, partial(_replaced, pattern=patterns.ESCAPES, by="")))
+    has_key = pc.match_substring_regex(texts, "PRIVATE KEY").true_count > 0
+    return pc.replace_with_mask(batch, suspect, texts.take(encoded.indices)), has_key
 
 
 def _where(texts: pa.Array, pattern: str, rewrite: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Matching alone is many times faster than rewriting."""
     hit = pc.match_substring_regex(texts, pattern)
-    return pc.replace_with_mask(texts, hit, rewrite(texts.filter(hit))) if pc.any(hit).as_py() else texts
+    if not hit.true_count:
+        return texts
+    return pc.replace_with_mask(texts, hit, rewrite(texts.filter(hit))) if hit.true_count < len(hit) else rewrite(texts)
 
 
 def _replaced(texts: pa.Array, pattern: str, by: str) -> pa.Array:
@@ -123,15 +133,19 @@ def redact_evidence(evidence: Evidence) -> Evidence:
 
 def redact_table(table: pa.Table) -> pa.Table:
     """Every column of text, so that a new one cannot be forgotten."""
+    repeated = {}
     for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if column.type != pa.string() or column.null_count == len(column):
             continue
         if name == "line":
             table = table.set_column(index, name, redact_column(column, table.select(["service", "pod"])))
         elif name not in _IDS or not pc.all(pc.ascii_is_printable(column)).as_py():
-            values = column.unique()  # these columns repeat a few values
-            if not (clean := redact_column(values)).equals(values):
-                table = table.set_column(index, name, clean.take(pc.index_in(column, values)))
+            repeated[index] = column.unique()
+    # These columns repeat a few values. One search clears them all, as compiling its pattern takes most of the time.
+    if repeated and pc.match_substring_regex(pa.concat_arrays(list(repeated.values())), HINT).true_count:
+        for index, values in repeated.items():
+            if not (clean := whole(redact_column(values))).equals(values):
+                table = table.set_column(index, table.field(index), clean.take(pc.index_in(table[index], values)))
     return table
 
 

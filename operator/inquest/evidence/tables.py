@@ -3,8 +3,10 @@
 Outside the tables and the resource, a time is a Unix time in seconds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Literal, NamedTuple, Self, get_args
 
 import pyarrow as pa
@@ -47,10 +49,9 @@ SCHEMAS: dict[Table, pa.Schema] = {
 
 def conform(name: Table, table: pa.Table) -> pa.Table:
     """The table in its schema, with nulls for the columns that it lacks."""
+    nulls = cache(partial(pa.nulls, len(table)))  # The missing columns of one type share their memory.
     columns = [
-        table[column.name].cast(column.type, safe=False)
-        if column.name in table.column_names
-        else pa.nulls(len(table), column.type)
+        table[column.name].cast(column.type, safe=False) if column.name in table.column_names else nulls(column.type)
         for column in SCHEMAS[name]
     ]
     return pa.table(columns, schema=SCHEMAS[name])
@@ -108,13 +109,18 @@ class Gap:
     """The source is not configured or not in the recording, as opposed to having failed."""
 
 
+def _empty(name: Table) -> Callable[[], pa.Table]:
+    """Tables cannot be changed, so one serves for all."""
+    return cache(SCHEMAS[name].empty_table)
+
+
 @dataclass(frozen=True)
 class Evidence:
-    metrics: pa.Table = field(default_factory=SCHEMAS["metrics"].empty_table)
-    spans: pa.Table = field(default_factory=SCHEMAS["spans"].empty_table)
-    logs: pa.Table = field(default_factory=SCHEMAS["logs"].empty_table)
-    calls: pa.Table = field(default_factory=SCHEMAS["calls"].empty_table)
-    objects: pa.Table = field(default_factory=SCHEMAS["objects"].empty_table)
+    metrics: pa.Table = field(default_factory=_empty("metrics"))
+    spans: pa.Table = field(default_factory=_empty("spans"))
+    logs: pa.Table = field(default_factory=_empty("logs"))
+    calls: pa.Table = field(default_factory=_empty("calls"))
+    objects: pa.Table = field(default_factory=_empty("objects"))
     coverage: tuple[Coverage, ...] = ()
     gaps: tuple[Gap, ...] = ()
 
@@ -133,7 +139,7 @@ class Evidence:
         """The telemetry of the window, with the rows that have no time if `undated`. Calls and objects stay."""
         start, end = (pa.scalar(round(time * 1e6), TIME) for time in window)
         tables = {}
-        for name in TELEMETRY:
+        for name in (name for name in TELEMETRY if len(self.table(name))):
             time = self.table(name)["time"]
             inside = pc.and_(pc.greater(time, start), pc.less_equal(time, end))
             tables[name] = rows_where(self.table(name), inside.fill_null(undated))

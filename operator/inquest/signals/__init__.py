@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from inquest.evidence.batches import give_back
 from inquest.evidence.tables import Coverage, Evidence, Table, Window, rows_where
 from inquest.kube import Cluster
 from inquest.kube.findings import Complaint
@@ -20,8 +20,7 @@ from inquest.signals.series import EMPTY, Key, Series, identify
 from inquest.signals.steps import steps
 from inquest.signals.traces import Traces, distinct
 
-_LARGE = 500_000
-"""Rows from which the allocator holds on to enough freed memory that it is worth giving back."""
+_COSTLY = (Signal.LOG, Signal.STEP)
 SERVER_ERROR = "server error"
 """The detail of complaints about a callee that did answer."""
 
@@ -31,7 +30,8 @@ class Signals:
 
     def __init__(self, evidence: Evidence, window: Window, cluster: Cluster, like: "Signals | None" = None) -> None:
         """With `like`, watch the steps that were usual there, and expect the services that reported there."""
-        self.evidence, self.window = evidence, window
+        self.evidence, self.window, self._cluster, self._like = evidence, window, cluster, like
+        self._extents: dict[tuple[Table, str | None], Window] = {}
         self._lookbacks: dict[str, float] = {}
         spans, lines = (
             rows_where(table, pc.and_(table["time"].is_valid(), table["service"].is_valid()))
@@ -47,39 +47,49 @@ class Signals:
         self.traced: frozenset[str] = frozenset(traced)
         """The services that send spans."""
         # Arrow searches the lines without the interpreter's lock, so that goes on beside the rest.
-        with ThreadPoolExecutor(2) as pool:
-            logs, complaints = pool.submit(Logs, lines, line_traces), pool.submit(cluster.complaints, evidence)
+        with ThreadPoolExecutor(1) as pool:
+            complaints = pool.submit(cluster.complaints, evidence)
+            self.logs = Logs(lines, line_traces)
             self.metrics: Metrics = Metrics(evidence.metrics, like.metrics if like else None)
-        self.logs, self.complaints = logs.result(), complaints.result()
-        self.services: set[str] = {key.subject for key in self.metrics.series} - self.metrics.nodes
-        """Everything that is known to run here. Any other callee is outside."""
-        self.services |= {*self.logs.names, *traced, *cluster.services, *(like.services if like else ())}
-
-        def resolve(address: str) -> str:
-            return address if address in self.services else cluster.resolve(address) or self._by_dns_name(address)
-
-        self.resolve = resolve
-        self.traces = Traces(spans, span_traces, resolve)
-        if len(spans) + len(lines) > _LARGE:
-            pa.default_memory_pool().release_unused()
-        whole_logs = {name for name in self.logs.names if not self.sampled("logs", name)}
-        watched = [key for key in like.series if key.signal is Signal.STEP] if like else None
-        self.series: dict[Key, Series] = {
-            **self.metrics.series,
-            **dict(access_series(lines, traced)),
-            **dict(self.traces.series()),
-            **dict(self.logs.series()),
-            **dict(steps(self.traces, self.logs, whole_logs, watched)),
-            **_complaint_series(self.complaints),
-        }
+            self.services: set[str] = {key.subject for key in self.metrics.series} - self.metrics.nodes
+            """Everything that is known to run here. Any other callee is outside."""
+            self.services |= {*self.logs.names, *traced, *cluster.services, *(like.services if like else ())}
+            self.traces = Traces(spans, span_traces, self.resolve)
+            self.measured: dict[Key, Series] = {
+                **self.metrics.series,
+                **dict(access_series(lines, traced)),
+                **dict(self.traces.series()),
+            }
+            """All series but those of log templates and steps, which are costly and made when first asked for."""
+        self.complaints = complaints.result()
+        self.measured |= _complaint_series(self.complaints)
         self._add_silences(like or self)
+        give_back(len(spans) + len(lines) + len(evidence.metrics))
         self.calls = set(zip(evidence.calls["caller"].to_pylist(), evidence.calls["callee"].to_pylist(), strict=True))
         self.calls |= {(key.subject, key.peer) for key in self.metrics.series if key.peer} | self.traces.edges
         """The edges from telemetry that sees all of a service's calls."""
         self.edges = self.calls | {(complaint.caller, complaint.target) for complaint in self.complaints}
 
     def get(self, key: Key) -> Series:
-        return self.series.get(key, EMPTY)
+        return (self.series if key.signal in _COSTLY else self.measured).get(key, EMPTY)
+
+    @cached_property
+    def series(self) -> dict[Key, Series]:
+        """Every series."""
+        whole_logs = {name for name in self.logs.names if not self.sampled("logs", name)}
+        watched = [key for key in self._like.series if key.signal is Signal.STEP] if self._like else None
+        every = {
+            **{key: series for key, series in self.measured.items() if key.signal is not Signal.COMPLAINT},
+            **dict(self.logs.series()),
+            **dict(steps(self.traces, self.logs, whole_logs, watched)),
+            **self.measured,
+        }
+        give_back(len(self.traces.time) + len(self.logs.time))
+        return every
+
+    def resolve(self, address: str) -> str:
+        """The service at an address, or else the address."""
+        return address if address in self.services else self._cluster.resolve(address) or self._by_dns_name(address)
 
     @cached_property
     def searched_traces(self) -> Traces:
@@ -92,14 +102,16 @@ class Signals:
 
     def watch(self, key: Key, series: Series) -> None:
         """Adds a series that a prediction asks for."""
-        self.series.setdefault(key, series)
+        self.measured[key] = self.series.setdefault(key, series)
 
     def extent(self, table: Table, service: str | None = None) -> Window:
         """The time in which the service's rows, or anyone's, would have been seen."""
-        windows = [covered.window for covered in self._coverage(table, service)]
-        if not windows:
-            return Window(self.window.start, self.window.start)
-        return self.window.overlap(Window(min(w.start for w in windows), max(w.end for w in windows)))
+        if (table, service) not in self._extents:
+            starts = [covered.window.start for covered in self._coverage(table, service)]
+            ends = [covered.window.end for covered in self._coverage(table, service)]
+            seen = self.window.overlap(Window(min(starts), max(ends))) if starts else None
+            self._extents[table, service] = seen or Window(self.window.start, self.window.start)
+        return self._extents[table, service]
 
     def sampled(self, table: Table, service: str) -> bool:
         return any(covered.sampled for covered in self._coverage(table, service))
@@ -134,7 +146,7 @@ class Signals:
             series, step = self.get(key), known.metrics.steps[key] or self.metrics.step
             missing = ticks[ticks > (series.time[-1] if len(series) else self.window.start) + 1.5 * step]
             if len(missing):
-                self.series[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))
+                self.measured[key] = Series(np.append(series.time, missing), np.append(series.value, 0 * missing))
 
 
 def _complaint_series(complaints: list[Complaint]) -> dict[Key, Series]:

@@ -33,7 +33,7 @@ MEASURES: dict[Measure, tuple[Signal, tuple[str, ...]]] = {
 
 def best(metrics: tuple[str, ...], key: Key, signals: Signals) -> list[str]:
     """The first of the metrics that there is. One percentile misses what another shows, so the median goes with it."""
-    there = [name for name in metrics if key._replace(detail=name) in signals.series]
+    there = [name for name in metrics if key._replace(detail=name) in signals.measured]
     return there[:1] + [name for name in there[1:] if name == "latency_p50" and there[0] != "latency_mean"]
 
 
@@ -101,6 +101,7 @@ class Comparison:
     held_back: bool = False
     """A metric's sample is evidence only if all the data behind it lies in the window."""
     _memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    _sides: dict[Key, "_Sides"] = field(default_factory=dict, init=False, repr=False)
 
     def during(self, window: Window) -> "Comparison":
         """The same for a part of the window."""
@@ -193,10 +194,13 @@ class Comparison:
         return restarted and (failing or key.signal is Signal.COMPLAINT)
 
     def _compare(self, key: Key, rises: bool, scale: float) -> Shift | None:
-        sides = self._samples(key) if key.signal is Signal.METRIC else self._events(key)
+        measure = self._samples if key.signal is Signal.METRIC else self._events
+        sides = self._sides.get(key) or measure(key)
         if sides is None:
             return None
         usual, observed, count, blocks = sides
+        if count:  # Both directions need the same. A series that is missing may yet be added for a prediction.
+            self._sides[key] = sides
         sign, smallest = 1 if rises else -1, scale * least(key, usual, rises=rises)
         if not smallest and rises:  # It was zero, so only its own peaks give a scale.
             smallest = float(np.abs(self.past.get(key).value).max(initial=0)) or abs(observed) / th.UNKNOWN_FACTOR

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,8 +56,17 @@ def _of_spans(view: Comparison, service: str) -> list[NewError]:
     return sorted(found, key=lambda error: -error.count)
 
 
-@lru_cache(4)
-def _failed(signals: Signals) -> dict[tuple[str, str, str, str, str], tuple[int, str]]:
+_Failures = dict[tuple[str, str, str, str, str], tuple[int, str]]
+_FAILED: WeakKeyDictionary[Signals, _Failures] = WeakKeyDictionary()
+
+
+def _failed(signals: Signals) -> _Failures:
+    if signals not in _FAILED:
+        _FAILED[signals] = _count_failed(signals)
+    return _FAILED[signals]
+
+
+def _count_failed(signals: Signals) -> _Failures:
     """For each service, peer, operation, code and wording, how many spans failed so, and one's words."""
     spans = signals.evidence.spans
     spans = spans.filter(pc.or_kleene(spans["error"], pc.is_in(spans["code"], REJECTED)))

@@ -6,28 +6,27 @@ other lines than the investigator did, arrives at the same templates.
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inquest.evidence.batches import in_batches, whole
 from inquest.resource.hypothesis import Signal
-from inquest.signals.series import Ints, Key, Series, encode, groups, seconds
+from inquest.signals.series import Ints, Key, Series, encode, groups, parties, seconds
 
 WILDCARD = "<*>"
 MAX_LINE = 1000
 """Characters that are looked at. What tells lines apart comes early, and the rest is payload."""
 MAX_WORDS, MAX_TEMPLATE = 10, 170
-_BATCH = 50_000
-"""Lines that are masked at once. Each step copies its text, and Arrow lets batches run side by side."""
 
 _MESSAGE = r'(?:"(?:msg|message|event|body|Message)"\s*:\s*|(?:^|\s)(?:msg|message)=)"(?P<text>(?:[^"\\]|\\.)*)'
 _LEVEL = r'(?:"(?:level|severity|levelname|severity_text|LogLevel)"\s*:\s*|(?:^|\s)(?:level|lvl)=)"?(?P<text>[A-Za-z]+)'
 _ERROR = r'(?:"(?:err|error|exception)"\s*:\s*|\s(?:err|error)=)"(?P<text>(?:[^"\\]|\\.)*)'
 # Any word with a digit, except a line number that is joined to its class or file by `#`.
-_VARIABLE = r"(^|[^\w#]|\W#)[\w-]*\d[\w.:+-]*"
+_NUMBERED = r"[\w-]*\d[\w.:+-]*"
+_VARIABLE = rf"(^|[^\w#]|\W#){_NUMBERED}"
 _VALUE = re.compile(r"""(?<==)(?:"[^"]*"?|[^\s,;)\]}]+)|(?<!\w)'[^']*'(?!\w)|\{.*|(?<=: )[^\[\]]+\]+""")
 _TRACE_FIELDS = re.compile(r"(?i)\b(?:trace|span)[_.]?id[=:] ?<\*>")
 _WILDCARDS = re.compile(r"<\*>(?:\W*<\*>)+")
@@ -48,26 +47,35 @@ def is_trouble(template: str) -> bool:
     return is_error(template) or bool(_WARNING.search(template))
 
 
-def templates(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    """For each line, its index in the list of templates."""
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        parts = pool.map(_mask, (lines.slice(start, _BATCH) for start in range(0, max(len(lines), 1), _BATCH)))
-        numbers: dict[str, int] = {}
-        indices = [
-            np.array([numbers.setdefault(_shorten(one), len(numbers)) for one in distinct], np.int64)[line]
-            for line, distinct in parts
-        ]
+def templates(table: pa.Table) -> tuple[Ints, list[str]]:
+    """For each log record, its index in the list of templates."""
+    numbers: dict[str, int] = {}
+    indices = [
+        np.array([numbers.setdefault(_shorten(one), len(numbers)) for one in distinct], np.int64)[line]
+        for line, distinct in in_batches(_mask, table.select(["line", "level", "exception"]))
+    ]
     return np.concatenate(indices), list(numbers)
 
 
-def _mask(lines: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    text = pc.utf8_slice_codeunits(lines.fill_null(""), 0, MAX_LINE)
-    said = pc.struct_field(pc.extract_regex(text, _MESSAGE), "text")
-    if said.null_count < len(said):
-        level = pc.struct_field(pc.extract_regex(pc.if_else(said.is_valid(), text, None), _LEVEL), "text")
-        text = pc.coalesce(pc.binary_join_element_wise(level.fill_null(""), said, " "), text)
-    text = pc.replace_substring_regex(pc.utf8_slice_codeunits(text, 0, 2 * MAX_TEMPLATE), _VARIABLE, rf"\1{WILDCARD}")
-    return encode(pc.utf8_slice_codeunits(text, 0, MAX_TEMPLATE))
+def _mask(table: pa.Table) -> tuple[Ints, list[str]]:
+    text = _cut(_headlines(*map(whole, table.columns)).fill_null(""), MAX_LINE)
+    if (structured := pc.match_substring_regex(text, _MESSAGE)).true_count:
+        some = text.filter(structured)
+        level, said = (pc.struct_field(pc.extract_regex(some, field), "text") for field in (_LEVEL, _MESSAGE))
+        text = pc.replace_with_mask(text, structured, pc.binary_join_element_wise(level.fill_null(""), said, " "))
+    text = _cut(text, 2 * MAX_TEMPLATE)
+    # A replacement that keeps no group is twice as fast, and only a number after a `#` calls for one.
+    hashed = pc.match_substring_regex(text, r"#[\w-]*\d")
+    plain = pc.replace_substring_regex(pc.if_else(hashed, None, text), _NUMBERED, WILDCARD)
+    others = pc.replace_substring_regex(text.filter(hashed), _VARIABLE, rf"\1{WILDCARD}")
+    distinct = pc.replace_with_mask(plain, hashed, others).dictionary_encode()
+    line, texts = encode(_cut(distinct.dictionary, MAX_TEMPLATE))
+    return line[distinct.indices.to_numpy()], texts
+
+
+def _cut(texts: pa.Array, characters: int) -> pa.Array:
+    fits = (pc.max(pc.binary_length(texts)).as_py() or 0) <= characters
+    return texts if fits else pc.utf8_slice_codeunits(texts, 0, characters)
 
 
 def message(line: str) -> str:
@@ -89,25 +97,31 @@ def _shorten(line: str) -> str:
 class Logs:
     def __init__(self, table: pa.Table, trace: Ints) -> None:
         """`table` has a time and a service in every row, and `trace` numbers its trace identifiers."""
-        self._lines, self._exceptions, self.trace = table["line"], table["exception"], trace
+        self._table, self._lines, self._exceptions, self.trace = table, table["line"], table["exception"], trace
         self.time = seconds(table["time"])
         self.service, self.names = encode(table["service"])
-        self._pod, self._pods = encode(table["pod"])
-        self.template, self.templates = templates(_headlines(table))
+
+    @cached_property
+    def _templated(self) -> tuple[Ints, list[str]]:
+        return templates(self._table)
+
+    @property
+    def template(self) -> Ints:
+        """For each line, its index in `templates`."""
+        return self._templated[0]
+
+    @property
+    def templates(self) -> list[str]:
+        return self._templated[1]
 
     def series(self) -> Iterator[tuple[Key, Series]]:
-        ones = np.ones(len(self.time))
+        ones, (pod, pods) = np.ones(len(self.time)), parties(self._table["pod"])
         for (service,), rows in groups(self.time, self.service):
-            yield (
-                Key(Signal.LOG, self.names[service]),
-                Series(self.time[rows], ones[: len(rows)], self._pod[rows], self._pods),
-            )
+            yield Key(Signal.LOG, self.names[service]), Series(self.time[rows], ones[: len(rows)], pod[rows], pods)
         for (service, template), rows in groups(self.time, self.service, self.template):
             if text := self.templates[template]:
-                yield (
-                    Key(Signal.LOG, self.names[service], text),
-                    Series(self.time[rows], ones[: len(rows)], self._pod[rows], self._pods),
-                )
+                key = Key(Signal.LOG, self.names[service], text)
+                yield key, Series(self.time[rows], ones[: len(rows)], pod[rows], pods)
 
     def containing(self, service: str, text: str) -> Series:
         """The service's lines that contain the text, in which `<*>` stands for anything."""
@@ -133,13 +147,15 @@ class Logs:
         return rest if added else template
 
 
-def _headlines(table: pa.Table) -> pa.ChunkedArray:
+def _headlines(lines: pa.Array, level: pa.Array, exceptions: pa.Array) -> pa.Array:
     """A stack trace is known by its exception, and a line whose level is kept apart by both."""
-    lines, exceptions = table["line"], table["exception"]
-    if exceptions.null_count < len(table):
+    if exceptions.null_count < len(lines):
         lines = pc.coalesce(pc.binary_join_element_wise("ERROR", exceptions, " "), lines)
-    severe = pc.is_in(table["level"], pa.array(["error", "fatal"]))
-    if pc.any(severe).as_py():
-        bare = pc.invert(pc.match_substring_regex(pc.if_else(severe, lines, None), _SEVERITY.pattern)).fill_null(False)
-        lines = pc.if_else(bare, pc.binary_join_element_wise("ERROR", lines, " "), lines)
+    severe = pc.is_in(level, pa.array(["error", "fatal"]))
+    if severe.true_count:
+        some = lines.filter(severe)
+        bare = pc.invert(pc.match_substring_regex(some, _SEVERITY.pattern)).fill_null(False)
+        if bare.true_count:
+            some = pc.if_else(bare, pc.binary_join_element_wise("ERROR", some, " "), some)
+            lines = pc.replace_with_mask(lines, severe, some)
     return lines

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from inquest.evidence.tables import rows_where
 from inquest.resource.hypothesis import Signal
 from inquest.signals.meaning import meaning
-from inquest.signals.series import Key, Series, encode, groups, seconds
+from inquest.signals.series import Key, Series, encode, first_of_runs, groups, seconds
 
 _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
@@ -70,5 +70,5 @@ class Metrics:
 def _merge(series: Series, step: float, combine: np.ufunc) -> Series:
     """One sample for each step from the samples of several pods, which are scraped moments apart."""
     slot = np.round((series.time - series.time[0]) / (step or 1.0))
-    starts = np.flatnonzero(np.diff(slot, prepend=-1))
+    starts = np.flatnonzero(first_of_runs(slot))
     return Series(np.maximum.reduceat(series.time, starts), combine.reduceat(series.value, starts))

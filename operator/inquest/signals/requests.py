@@ -1,7 +1,6 @@
 """Requests one by one, from spans or an access log: whether each failed or was rejected, and how long it took."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +21,8 @@ _FAILED = r"^(5..|499|0+|-1)$"
 def request_series(key: Key, durations: Series, failed: Mask, rejected: Mask) -> Iterator[tuple[Key, Series]]:
     """The three series of a set of requests. A duration that is not known is NaN."""
     timed = ~np.isnan(durations.value)
-    yield key._replace(signal=Signal.FAILURES), replace(durations, value=failed.astype(float))
-    yield key._replace(signal=Signal.REJECTIONS), replace(durations, value=rejected.astype(float))
+    yield key._replace(signal=Signal.FAILURES), durations.with_values(failed.astype(float))
+    yield key._replace(signal=Signal.REJECTIONS), durations.with_values(rejected.astype(float))
     if timed.any():
         yield key._replace(signal=Signal.DURATION), durations if timed.all() else durations[timed]
 
@@ -32,6 +31,8 @@ def access_series(logs: pa.Table, traced: Collection[str]) -> Iterator[tuple[Key
     """From the access logs of the services that send no spans."""
     if traced:
         logs = logs.filter(pc.invert(pc.is_in(logs["service"], pa.array(sorted(traced), pa.string()))))
+    if not len(logs):
+        return
     table = access.requests(logs)
     table = table.filter(pc.invert(table["outbound"].fill_null(False)))
     time, duration = seconds(table["time"]), table["duration"].fill_null(np.nan).to_numpy()

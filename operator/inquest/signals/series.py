@@ -57,8 +57,12 @@ class Series:
         return bisect(times, window.start), bisect(times, window.end)
 
     def __getitem__(self, which: slice | Mask) -> "Series":
-        who, trace = (None if column is None else column[which] for column in (self.who, self.trace))
+        who, trace = None if self.who is None else self.who[which], None if self.trace is None else self.trace[which]
         return Series(self.time[which], self.value[which], who, self.names, trace)
+
+    def with_values(self, value: Floats) -> "Series":
+        """Another measure of the same events."""
+        return Series(self.time, value, self.who, self.names, self.trace)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -75,8 +79,16 @@ EMPTY = Series(np.empty(0), np.empty(0))
 
 def encode(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, list[str]]:
     """A text column as indices into its distinct values. Null is the empty text."""
+    if len(column) and column.null_count == len(column):
+        return np.zeros(len(column), np.int64), [""]
     encoded = _encoded(column)
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def parties(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
+    """As `encode`, for `Series.who`. Many series copy these indices, so they are as narrow as can be."""
+    indices, names = encode(column)
+    return indices.astype(np.min_scalar_type(-len(names) - 1)), names
 
 
 def identify(*columns: pa.ChunkedArray) -> list[Ints]:
@@ -107,22 +119,43 @@ def groups(time: Floats, *keys: Ints, where: Mask | None = None) -> Iterator[tup
     combined = np.zeros(len(rows), np.min_scalar_type(-math.prod(sizes) - 1))
     for key, size in zip(keys, sizes, strict=True):
         combined *= size
-        combined += key[rows]
-    # Rows mostly come in time order, and then a stable sort of small numbers is many times faster.
-    in_order = bool((time[1:] >= time[:-1]).all())
-    order = np.argsort(combined, kind="stable") if in_order else np.lexsort((time[rows], combined))
-    rows, starts = rows[order], np.flatnonzero(np.diff(combined[order], prepend=-1))
+        combined += key if where is None else key[rows]
+    order = in_order(combined, time if where is None else time[rows])
+    rows, starts = rows[order], np.flatnonzero(first_of_runs(combined[order]))
     del combined, order  # A generator would keep them until its caller is done.
     labels = zip(*(key[rows[starts]].tolist() for key in keys), strict=True)
     for label, (start, end) in zip(labels, pairwise([*starts.tolist(), len(rows)]), strict=True):
         yield label, rows[start:end]
 
 
+def in_order(keys: NDArray[np.signedinteger], time: Floats | None = None) -> Ints:
+    """The positions by key, then by time, then as they stand. It is `np.lexsort`, several times faster."""
+    if time is not None and (time[1:] < time[:-1]).any():
+        by_time = np.argsort(time, kind="stable")
+        return by_time[in_order(keys[by_time])]
+    bits = len(keys).bit_length()
+    if keys.itemsize <= 2 or max(int(keys.max(initial=0)), -int(keys.min(initial=0))).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    # numpy's fastest sort is of plain numbers, so each key carries its position in its low bits.
+    packed: Ints = np.left_shift(keys, bits, dtype=np.int64)
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def first_of_runs(values: NDArray[np.generic]) -> Mask:
+    """True where a value differs from the one before it."""
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return first
+
+
 def find(haystack: Ints, needles: Ints) -> Ints:
     """The position of each needle in the haystack, or -1."""
     if not len(haystack):
         return np.full(len(needles), -1)
-    order = np.argsort(haystack, kind="stable")
+    order = in_order(haystack)
     found = order[np.minimum(np.searchsorted(haystack[order], needles), len(order) - 1)]
     return np.where(haystack[found] == needles, found, -1)
 

@@ -7,6 +7,7 @@ ladder of thresholds; an average of such ratios is one too.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _LADDER = np.array([1.0, 2.0, 4.0, 8.0, 16.0])[:, None]
 _RATES = np.array([0.3, 0.6, 0.98, 0.98])[:, None, None]
 """How often blocks may be bad in a fault: now and then, often, or, as in most faults, nearly always."""
 PARTS = 5
-"""A usual value is the median of this many parts' means, so that an earlier incident in two of them does not count."""
+"""A usual value is the middle one of this many parts' means, so that an earlier incident in two does not count."""
 
 
 class Blocks(NamedTuple):
@@ -39,8 +40,9 @@ def usual_mean(values: Floats) -> float:
     """The mean of values in time order, but for a stretch of outliers."""
     if len(values) <= PARTS:
         return median(values.astype(float))
-    starts = np.arange(PARTS) * len(values) // PARTS
-    return median(np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(values)))
+    bounds = [part * len(values) // PARTS for part in range(PARTS + 1)]
+    sums: list[float] = np.add.reduceat(values, bounds[:-1], dtype=float).tolist()
+    return sorted(total / (end - start) for total, (start, end) in zip(sums, pairwise(bounds), strict=True))[PARTS // 2]
 
 
 def stride(lookback: float, step: float) -> int:

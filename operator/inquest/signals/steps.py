@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from inquest.resource.hypothesis import Signal
 from inquest.signals.logs import Logs
-from inquest.signals.series import Floats, Ints, Key, Series, encode, groups
+from inquest.signals.series import Floats, Ints, Key, Series, encode, first_of_runs, groups, in_order
 from inquest.signals.traces import Traces
 
 THEN = " > "
@@ -66,7 +66,7 @@ def _events(traces: Traces, logs: Logs, whole_logs: Collection[str], number: Map
     request = np.concatenate([traces.trace[spans] * width + traces.service[spans], logs.trace[lines] * width + writers])
     time = np.concatenate([traces.time[spans], logs.time[lines]])
     event = renumber[np.concatenate([event, logs.template[lines] + len(kinds)])]
-    order = np.lexsort((time, request))
+    order = in_order(request, time)
     for column in (time, event, request):  # In place: with millions of rows, copies would set the run's peak memory.
         column[:] = column[order]
     return _Events(time, request % width, event, request, names, called)
@@ -74,10 +74,9 @@ def _events(traces: Traces, logs: Logs, whole_logs: Collection[str], number: Map
 
 def _occurrences(values: Ints) -> tuple[Ints, Ints, Ints]:
     """The distinct values, and where each stands first and last."""
-    order = np.argsort(values, kind="stable")
+    order = in_order(values)
     values = values[order]
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
+    starts = first_of_runs(values)
     return values[starts], order[starts], order[np.roll(starts, -1)]
 
 
@@ -124,7 +123,7 @@ def steps(
             Series(
                 time[rows],
                 followed.astype(float),
-                np.full(len(rows), called[before]),
+                np.broadcast_to(called[before], len(rows)),
                 callees,
                 request[rows] // len(callees),
             ),

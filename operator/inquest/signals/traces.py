@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from inquest.resource.hypothesis import Signal
 from inquest.signals.requests import REJECTED, request_series
-from inquest.signals.series import Floats, Ints, Key, Mask, Series, encode, find, groups, identify, seconds
+from inquest.signals.series import Floats, Ints, Key, Mask, Series, encode, find, groups, identify, parties, seconds
 
 
 def distinct(table: pa.Table) -> pa.Table:
@@ -50,11 +50,11 @@ class Traces:
         self.service, self.names = encode(table["service"])
         self.instrumented = frozenset(self.names)
         self.operation, self.operations = encode(_operations(table))
-        self.pod, self.pods = encode(table["pod"])
-        kind, kinds = encode(pc.utf8_lower(table["kind"]))
+        self.pod, self.pods = parties(table["pod"])
+        kind, kinds = encode(table["kind"])
 
         def is_kind(*wanted: str) -> Mask:
-            return np.array([name in wanted for name in kinds], bool)[kind]
+            return np.array([name.lower() in wanted for name in kinds], bool)[kind]
 
         span, parent_span = identify(table["span_id"], table["parent_id"])
         width = max(span.max(initial=0), parent_span.max(initial=0)) + 2
@@ -143,8 +143,8 @@ class Traces:
         failed, transit = self._starts_error.astype(float), self.answered & ~self.queued
         for (service, operation), rows in groups(self.time, self.service, self.operation, where=own):
             name, detail = self.names[service], self.operations[operation]
-            yield Key(Signal.OWN_TIME, name, detail), self._of(rows, self.own_time, by_pod=True)
-            yield Key(Signal.ERRORS, name, detail), self._of(rows, failed, by_pod=True)
+            yield Key(Signal.OWN_TIME, name, detail), (times := self._of(rows, self.own_time, by_pod=True))
+            yield Key(Signal.ERRORS, name, detail), times.with_values(failed[rows])
         for (service,), rows in groups(
             self.time, self.service, where=own & self.sampled & (self.request | self._starts_error)
         ):

@@ -127,7 +127,7 @@ class _Search:
 
     def episodes(self, signals: Signals) -> list[Episode]:
         """The subject's, and at a discount those of what it depends on. The strongest first."""
-        keys = [key for key in signals.series if self._is_harm(key, signals)]
+        keys = [key for key in signals.measured if self._is_harm(key, signals)]
         own = [key for key in keys if key.subject == self.subject and not key.peer]
         own += alert.keys(self.spec, self.subject or "", list(signals.metrics.series))
         own += [key for key in keys if meaning_of(key).role == "backlog" and alert.mentions_backlog(self.spec)]
