@@ -168,6 +168,13 @@ def test_a_replay_whose_clock_is_past_the_last_poll_gets_that_poll_alone(tmp_pat
     assert (len(without.spans), without.coverage, [gap.unset for gap in without.gaps]) == (0, (), [True])
 
 
+def test_a_read_that_reached_to_the_present_is_repeated_though_later_ones_went_further(source, recorder, replay):
+    first = recorder.read(window(60, 100))
+    source.clock += 30
+    recorder.read(window(90, 130))
+    assert events(replay().read(window(60, 130))) == events(first)
+
+
 def test_coverage_claims_only_what_was_read(recorder, replay):
     for start, end, focus in ((0, 10, None), (5, 20, None), (40, 50, None), (20, 40, ["a"])):
         recorder.read(window(start, end), focus=focus)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inquest.evidence.folder import READS, VARIANTS, LoggedRead
+from inquest.evidence.folder import READS, VARIANTS, LoggedRead, Manifest
 from inquest.evidence.merging import KEYS, Read
 from inquest.evidence.redaction import redact
 from inquest.evidence.tables import TELEMETRY, Evidence, Table, Window
@@ -57,8 +57,9 @@ def written(reads: Sequence[Read], merged: Evidence) -> tuple[list[LoggedRead], 
 
 
 class Journal:
-    def __init__(self, entries: Sequence[LoggedRead], evidence: Evidence, files: Mapping[str, pa.Table]) -> None:
+    def __init__(self, manifest: Manifest, evidence: Evidence, files: Mapping[str, pa.Table]) -> None:
         """The entries of a table that was edited or taken out are not used: their places no longer hold."""
+        entries, self._noticed = manifest.reads, (manifest.spec.started_at or manifest.end).timestamp()
         self._pools = {name: evidence.table(name) for name in TELEMETRY}
         self._pools |= {
             t: pa.concat_tables([self._pools[t], files[name]]) for t, name in VARIANTS.items() if name in files
@@ -81,8 +82,10 @@ class Journal:
     def read(self, table: Table, window: Window, focus: Collection[str] | None) -> Evidence | None:
         """The latest answer to this read. One that reaches to the present gets what the present was in the live run."""
         reads = [each for each in self._reads if each[0].table == table]
-        to_now = window.end >= max((entry.window.end for entry, _ in reads), default=0)
+        last = max((entry.window.end for entry, _ in reads), default=0)
         for entry, places in reversed(reads):
+            # A read that ended before the incident was noticed did not reach to the live run's present.
+            to_now = window.end >= last and entry.window.end >= min(self._noticed, last)
             same = entry.window.start == window.start and (to_now or entry.window.end == window.end)
             if same and focus_of(table, entry.focus) == focus_of(table, focus):
                 gaps = tuple(replace(gap, message=redact(gap.message)) for gap in entry.gaps)

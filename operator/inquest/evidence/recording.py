@@ -44,7 +44,7 @@ class Recording:
         self.manifest, self.folder, self.namespace, self._asides = manifest, folder, manifest.namespace, asides
         self._gaps = list(dict.fromkeys((*manifest.gaps, *evidence.gaps)))
         self.evidence = replace(evidence, coverage=tuple(coverage), gaps=_met(self._gaps))
-        self._journal = journal.Journal(manifest.reads, self.evidence, asides)
+        self._journal = journal.Journal(manifest, self.evidence, asides)
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
