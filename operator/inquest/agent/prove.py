@@ -7,6 +7,7 @@ from inquest.agent import rules
 from inquest.agent.briefing import brief, unexplained
 from inquest.agent.investigate import tell
 from inquest.agent.state import State, Trial
+from inquest.attribution.places import SYMPTOMS
 from inquest.evidence.source import Past
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import MAX_PENDING, MAX_TESTED, Phase, Test, Work
@@ -105,7 +106,8 @@ def _worth_waiting(state: State, verifier: Verifier) -> bool:
     outcomes = [(each.hypothesis, each.outcome) for each in state["trials"]]
     if any(outcome.proof for _, outcome in outcomes):
         rivals = (o.open and o.rule in (Rule.STRICT, Rule.FRESH) and not verifier.enough for _, o in outcomes)
-        return any(rivals) or any(outcome.proof and outcome.open for _, outcome in outcomes)
+        unread = (o.open and o.due and each.fault not in SYMPTOMS for each, o in outcomes)
+        return any(rivals) or any(unread) or any(outcome.proof and outcome.open for _, outcome in outcomes)
     harmed = bool(state["harms"]) or state["timing"].onset_seen
     if harmed and not state["gathered"].settled:
         return True

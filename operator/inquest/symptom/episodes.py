@@ -25,6 +25,8 @@ class Episode:
     shown: float
     """The first at which it was not."""
     ended: float | None
+    under_way: float
+    """When a fair part of its harm had been done. Noise before it makes it look older, and does not move this."""
     bulk: float
     """When most of its harm had been done. A lesser disturbance after it prolongs it, and does not move this."""
     evidence: float
@@ -67,11 +69,10 @@ def find(key: Key, series: Series, lookback: float, noticed: Window, scale: floa
     # One calm sample at the end may be a pause.
     ended = max(time[end - 1] - lookback * (1 - _CALM), time[start]) if end < len(time) - 1 else None
     done = (value[start:end] - usual).clip(0).cumsum()
-    bulk = time[start + int(np.searchsorted(done, (1 - _CALM) * done[-1]))] - lookback / 2
+    under_way, bulk = time[start + np.searchsorted(done, np.array([_CALM, 1 - _CALM]) * done[-1])] - lookback / 2
     seconds = min((end - start) * step, th.DETAIL) / (end - start)
-    return Episode(
-        key, float(onset), float(time[start]), ended and float(ended), float(bulk), evidence, score * seconds
-    )
+    times = float(onset), float(time[start]), ended and float(ended), float(under_way), float(bulk)
+    return Episode(key, *times, evidence, score * seconds)
 
 
 def _last_calm(key: Key, time: Floats, value: Floats, stretch: tuple[int, int, float], threshold: float) -> int:

@@ -87,8 +87,8 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
         if not found or found[0].score < coarse.score:
             around = read(coarse.onset - lookback(step), coarse.shown + th.DETAIL, "metrics")
             fine = replace(search, since=coarse.shown, noticed=coarse.shown).episodes(around)
-            # A slow drift, such as the day's load, has no onset. A leak is the exception that the alert asks about.
-            drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation") else []
+            # Latency drifts with the day's load, and that has no onset. A leak, or the crashes that it causes, do count.
+            drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation", "errors") else []
             found = [replace(episode, ended=coarse.ended, bulk=coarse.bulk) for episode in fine[:1]] or drift or found
     if not found or step > th.REPORTING:
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
@@ -114,7 +114,7 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     kinds = {meaning_of(episode.key).role for episode in strong}
     onset = min(median_high(e.onset for e in strong if meaning_of(e.key).role == kind) for kind in kinds)
     cut = place_cut(onset, main.shown, min(main.bulk, until) if main.ended else until, reach)
-    return Timing(onset, True, cut, main.ended, step)
+    return Timing(onset, True, max(cut, min(main.under_way, until - th.SEEN)), main.ended, step)
 
 
 @dataclass(frozen=True)
