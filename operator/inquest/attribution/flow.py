@@ -53,10 +53,11 @@ class _Flow:
         view, total = self.view, self._shift(name)
         if total is None or total.change <= 0:
             return {}
-        callees = view.graph.callees(name)
-        if not calls_known(view, name):
-            callees = list(dict.fromkeys([*callees, *self._unlinked(name)]))
-        parts = {callee: part for callee in callees if (part := self._excess(name, callee, total) / total.change) > 0}
+        parts = {callee: self._excess(name, callee, total) / total.change for callee in view.graph.callees(name)}
+        # A guess at what else it calls may only explain what the known calls leave.
+        for other in [] if calls_known(view, name) else self._unlinked(name):
+            parts.setdefault(other, min(self._excess(name, other, total) / total.change, 1 - sum(parts.values())))
+        parts = {callee: part for callee, part in parts.items() if part > 0}
         explained = sum(parts.values())
         found: Split = defaultdict(float)
         for callee, part in parts.items():
@@ -70,8 +71,8 @@ class _Flow:
         """What a service whose calls are not known may be calling: the others that suffer."""
         view = self.view
         others = sorted(view.present.services - {name, *view.graph.above(name), *self._done})
-        # Harm is diluted on its way up, so a callee's is larger for its size than its caller's.
-        own = shift.size if (shift := self._shift(name)) else 0.0
+        # Harm is diluted on its way up, so a callee's is clearly larger for its size. Alike, it may be a caller.
+        own = (1 + th.FITS) * shift.size if (shift := self._shift(name)) else 0.0
         hurt = {other: shift for other in others if (shift := self._shift(other)) and shift.holds and shift.size > own}
         tops = [other for other in hurt if not any(caller in hurt for caller in view.graph.callers(other))]
         return sorted(tops, key=lambda other: -hurt[other].size)[:1]
@@ -85,7 +86,10 @@ class _Flow:
         if complaints and not self._shift(caller, callee):
             rate = view.rate(caller)
             counted = rate and rate[1] and self.measure == "failures" and not view.present.sampled("logs", caller)
-            logged = complaints.change / 60 / rate[1] if rate and counted else total.change
+            # Where lines cannot be counted against requests, the callees share the harm as they share the lines.
+            every = (view.changed(Key(Signal.COMPLAINT, caller, peer=each)) for each in view.graph.callees(caller))
+            part = complaints.change / sum(each.change for each in every if each)
+            logged = complaints.change / 60 / rate[1] if rate and counted else part * total.change
         if shift is None or shift.change <= 0:
             return logged
         each = self._calls_each(caller, callee)
@@ -108,7 +112,8 @@ class _Flow:
         client, server = self._shift(caller, callee), self._shift(callee)
         logged = self.view.changed(Key(Signal.COMPLAINT, caller, peer=callee))
         if server is None:
-            return {Origin(Part.CALL, caller, callee): 1.0}
+            measured = Key(Signal.METRIC, callee, "requests") in self.view.past.series
+            return {Origin(Part.UNANSWERED if measured else Part.CALL, caller, callee): 1.0}
         if client is None:
             answered = self.view.changed(Key(Signal.COMPLAINT, callee, SERVER_ERROR))
             agreed = float(not logged or server.size >= 1 or bool(answered))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from inquest import thresholds as th
-from inquest.attribution import witnesses
+from inquest.attribution import flow, witnesses
 from inquest.attribution.origins import Origin, Part, Place
 from inquest.catalog.mechanisms import Mechanism
 from inquest.faults import Fault
@@ -205,7 +205,8 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
             return Place(caller)
         if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
             return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
-    return _silent(view, callee, caller) if origin.part is Part.UNANSWERED else Place(callee)
+    may_wait = origin.part is Part.UNANSWERED or view.graph.callees(callee)
+    return _silent(view, callee, caller) if may_wait else Place(callee)
 
 
 def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:
@@ -253,7 +254,10 @@ def _silent(view: Comparison, name: str, caller: str) -> Place:
     waited = view.requests("latency", caller, peer=name)
     if place := behind(view, name, seconds=th.FITS * waited.change if waited else 0.0):
         return place
-    unseen = [callee for callee in view.graph.callees(name) if not _seen_well(view, callee)]
+    possible = list(dict.fromkeys([*view.graph.callees(name), *_unknown_callees(view, name)]))
+    # Of what it may be calling unseen, whatever serves requests would show its trouble. A data store may not.
+    unseen = [c for c in possible if (c in view.graph.callees(name) or _is_store(view, c)) and not _seen_well(view, c)]
+    failing = [callee for callee in possible if view.changed(Key(Signal.COMPLAINT, callee))]
     # One that hangs soon fails its probes, and from then on its callers are refused at once.
     stuck = view.changed(Key(Signal.METRIC, name, "in_flight")) or view.changed(
         Key(Signal.COMPLAINT, name, ClientError.TIMED_OUT)
@@ -261,8 +265,12 @@ def _silent(view: Comparison, name: str, caller: str) -> Place:
     probes = (client_error(" ".join((finding.statement, *finding.evidence[:1]))) for finding in found)
     hangs = _slow(view, caller, name) or stuck or ClientError.TIMED_OUT in probes
     crashes = any(finding.fault is Fault.CRASH_LOOP for finding in found)
-    own = crashes or witnesses.changes(view, name)
-    return Place(name, doubt=f"it may be waiting for {unseen[0]}" if hangs and unseen and not own else "")
+    awaited = [] if crashes else failing if witnesses.changes(view, name) else [*failing, *unseen]
+    return Place(name, doubt=f"it may be waiting for {awaited[0]}" if hangs and awaited else "")
+
+
+def _is_store(view: Comparison, name: str) -> bool:
+    return name in view.context.cluster.services and not view.rate(name)
 
 
 def _short_itself(view: Comparison, name: str) -> bool:
@@ -303,11 +311,20 @@ def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, second
     if not sizes or not sizes[-1][0]:
         return None
     size, worst = sizes[-1]
-    place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst)
+    place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst, doubt=_unproven(view, worst))
     rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
     return replace(
         place, through=name, doubt=f"{name} could also be waiting for {rivals[0]}" if rivals else place.doubt
     )
+
+
+def _unproven(view: Comparison, name: str) -> str:
+    """Why a slow service may in turn be waiting, where no spans show where its time goes."""
+    slow = view.requests("latency", name)
+    if name in view.past.traced or not (slow and slow.holds) or _short_itself(view, name):
+        return ""
+    parts = flow.split(view, "latency", slow.key)
+    return max(parts, key=lambda origin: parts[origin]).doubt if parts else ""
 
 
 def _trouble(view: Comparison, callee: str, least: float) -> float:

@@ -39,6 +39,7 @@ WORDINGS = {
     ClientError.TIMED_OUT: (
         r"i/o timeout|timed out|etimedout|deadline.?exceeded|timeout ?(?:exception|error)|client\.timeout"
         r"|(?:connect|connection|read|request) ?timeout(?:$|[^=:\w\"])|timeout of \d+|httpclient\.timeout"
+        r"|timeout (?:reading from|writing to|connecting to)"
     ),
     ClientError.RESET: r"connection reset|econnreset|broken pipe|socket hang up|prematurely closed|remotedisconnected",
     ClientError.UNAVAILABLE: (
