@@ -40,6 +40,20 @@ def test_the_episode(runs, expected):
     assert episode(*runs) == expected
 
 
+def test_a_coarse_series_whose_last_sample_is_minutes_old_still_shows_its_episode():
+    time, value = 300.0 * np.arange(1, 41), np.repeat([CALM, SLOW], [30, 10])
+    noticed = time[-1] + 250
+    found = find(LATENCY, Series(time, value), 0.0, Window(noticed - thresholds.RECENT, noticed))
+    assert found.onset == 9000
+
+
+def test_noise_before_an_episode_does_not_move_the_time_when_it_was_under_way():
+    value = np.concatenate([np.full(30, CALM), np.tile([0.5, CALM], 4), np.full(8, 2 * SLOW)])
+    time = 10.0 * np.arange(1, len(value) + 1)
+    found = find(LATENCY, Series(time, value), 0.0, Window(time[-1] - thresholds.RECENT, time[-1]))
+    assert found.onset < 380 < found.under_way
+
+
 @pytest.mark.parametrize(
     ("shown", "until", "cut"),
     [

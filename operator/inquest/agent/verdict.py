@@ -184,6 +184,10 @@ def _what_changed(state: State, standing: list[Candidate]) -> str:
     shifts = [shift for name in names for shift in view.shifts(name)]
     shifts = [s for s in shifts if s.evidence >= th.proof(1) or state["view"].changed(s.key, rises=s.rises)]
     shifts = [s for s in shifts if meaning_of(s.key).role in ("resource", "saturation", "unknown", "state", "traffic")]
+    # So large a change is worth telling before enough samples have come to test it.
+    unknown = [k for k in view.keys.get(subject or "", ()) if meaning_of(k).role == "unknown"]
+    plain = (shift for key in unknown for side in (view, state["view"]) if (shift := side.shift(key)))
+    shifts = list({s.key: s for s in (*(s for s in plain if s.size >= 1 / th.MINOR), *shifts)}.values())
     shifts.sort(key=lambda shift: -shift.size)
     told = [*map(wording.change, shifts[:2]), *map(trigger.told, _near(state)[:1])]
     return f" What changed: {'; '.join(told)}." if told else ""

@@ -96,8 +96,9 @@ def _matching(site: Site, mechanism: Mechanism) -> NewError | None:
         groups = [_heard(site), [error for error in own if not error.peer and (itself or error.code)]]
     else:
         groups = [own, _heard(site) if site.mostly(Part.REJECTED) else []]
+    # An error that is rare beside what the place and its callers say is background, whatever it sounds like.
+    most = max((error.count for error in (*own, *_heard(site))), default=0)
     for errors in groups:
-        most = max((error.count for error in errors), default=0)
         found = [error for error in errors if error.count >= th.MINOR * most and mechanism.matches(error.whole)]
         if found:
             return min(found, key=lambda error: error.text.startswith("status "))

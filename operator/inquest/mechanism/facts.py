@@ -126,7 +126,10 @@ def lookups_fail(site: Site) -> Shown:
 
 @fact
 def unknown_host(site: Site) -> Shown:
-    failed = site.view.changed(Key(Signal.COMPLAINT, site.origin.peer, ClientError.LOOKUP))
+    """A mesh has no record of a call that never left, so the host may be known only from the commonest new error."""
+    logged = (error.peer for error in new_errors(site.view, site.name)[:1] if site.harm.kind is HarmKind.FAILURES)
+    host = site.origin.peer or next(logged, None) or ""
+    failed = site.view.changed(Key(Signal.COMPLAINT, host, ClientError.LOOKUP))
     return _when(failed and site.origin.service == site.name, [failed] if failed else [])
 
 

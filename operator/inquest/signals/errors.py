@@ -88,11 +88,11 @@ def _count_failed(signals: Signals) -> _Failures:
 def _of_logs(view: Comparison, service: str) -> list[NewError]:
     keys = [key for key in view.keys.get(service, ()) if key.signal is Signal.LOG and is_trouble(key.detail)]
     found = []
-    for shift in filter(None, map(view.changed, keys)):
-        if record := view.present.logs.record(service, shift.key.detail):
+    for key in (key for key in keys if view.changed(key) or _fits_failures(view, key)):
+        if record := view.present.logs.record(service, key.detail):
             line, exception = record
             whole = f"{exception or ''}\n{line[-MAX_RECORD:]}"
-            found.append(NewError(service, one_line(exception or line), whole, shift.count, key=shift.key))
+            found.append(NewError(service, one_line(exception or line), whole, len(view.series(key)), key=key))
     for complaint in view.present.complaints:
         key = Key(Signal.COMPLAINT, service, peer=complaint.target)
         if complaint.caller == service and view.changed(key):
@@ -102,6 +102,16 @@ def _of_logs(view: Comparison, service: str) -> list[NewError]:
                 text = complaint.example
                 found.append(NewError(service, one_line(text), text, complaint.count, complaint.target, key=key))
     return sorted(found, key=lambda error: (not (error.peer or is_error(error.whole)), -error.count))
+
+
+def _fits_failures(view: Comparison, lines: Key) -> bool:
+    """A replaced pod's log has no baseline. An error in it is new if it comes as often as the added failures do."""
+    if view.shift(lines) or len(view.series(lines)) < th.FEW:
+        return False
+    failing, rate = view.requests("failures", lines.subject), view.rate(lines.subject)
+    if not (failing and failing.holds and rate):
+        return False
+    return len(view.series(lines)) >= th.FITS * failing.change * rate[1] * view.window.seconds
 
 
 _STAMP = re.compile(r"^[\[\s]*\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z| ?[+-]\d\d:?\d\d| UTC)?\]?\s*")

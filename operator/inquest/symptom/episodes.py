@@ -43,6 +43,9 @@ def find(key: Key, series: Series, lookback: float, noticed: Window, scale: floa
     time, value = series.time, series.value.astype(float)
     if len(time) <= th.MIN_BASELINE:
         return None
+    step = statistics.median(np.diff(time))
+    if time[-1] >= before - step:  # A coarse series may have no sample as recent as the notice.
+        after = min(after, time[-1])
     usual = float(np.sort(value)[int(_CALM * len(value))])
     stretch = _stretch(time, value, usual, scale * least(key, usual), after, before)
     if stretch and stretch[0] >= th.MIN_BASELINE:
@@ -58,7 +61,6 @@ def find(key: Key, series: Series, lookback: float, noticed: Window, scale: floa
     if not stretch or stretch[0] < th.MIN_BASELINE or time[stretch[0] - 1] > before:
         return None
     start, end, score = stretch
-    step = statistics.median(np.diff(time))
     stride = statistics.stride(lookback, step)
     sides = value[:start] - usual, value[start:end][::-stride] - usual
     change = float(sides[1].mean())

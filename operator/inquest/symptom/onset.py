@@ -101,7 +101,9 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     blips = [Window(e.onset, e.ended) for e in found if e.ended and e.ended - e.shown < th.SEEN and step < th.RECENT]
     found = [episode for episode in found if (episode.onset, episode.ended) not in blips]
     if not found:
-        onset = noticed - max(th.PRESUMED, step)
+        # With no harm to date, the baseline should still precede a plain change in the subject's own metrics.
+        odd = [episode.onset for each in (recent, *long) for episode in search.unknown(each)]
+        onset = min([noticed - max(th.PRESUMED, step), *odd[:1]])
         return Timing(
             onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None)
         )
@@ -129,11 +131,14 @@ class _Search:
         """The subject's, and at a discount those of what it depends on. The strongest first."""
         keys = [key for key in signals.measured if self._is_harm(key, signals)]
         own = [key for key in keys if key.subject == self.subject and not key.peer]
-        own += alert.keys(self.spec, self.subject or "", list(signals.metrics.series))
+        resources = alert.keys(self.spec, self.subject or "", list(signals.metrics.series))
+        own += resources
         own += [key for key in keys if meaning_of(key).role == "backlog" and alert.mentions_backlog(self.spec)]
         graph = CallGraph(signals.edges | self.cluster.edges())
         below = {self.subject, *graph.below(self.subject)} if self.subject and graph.callees(self.subject) else None
         others = [k for k in keys if not k.route and (below is None or k.subject in below or k.peer == self.subject)]
+        if resources and not alert.measures(self.spec):
+            others = []  # The question is about the subject's own CPU, memory or disk.
         found, whole = self._among(own, signals), [key for key in own if not key.route]
         served = [
             key for key in whole if meaning_of(key).role in ("errors", "latency") and "rejected" not in key.detail
@@ -141,15 +146,20 @@ class _Search:
         slight = [e for e in self._among(served, signals, th.FITS) if e.shown >= self.noticed - th.RECENT]
         found += [replace(episode, score=episode.score * th.QUIET) for episode in slight]
         for episode in self._among([key for key in others if key not in own], signals):
-            if not whole or episode.key.peer == self.subject or self._felt(episode, whole, signals):
+            over = episode.ended and episode.ended < self.noticed and self.subject
+            felt = not over and (not whole or self._felt(episode, whole, signals))
+            if felt or episode.key.peer == self.subject:
                 found.append(replace(episode, score=episode.score * (th.FITS if whole else 1.0)))
         return sorted(found, key=lambda episode: (-episode.score, episode.onset))
+
+    def unknown(self, signals: Signals) -> list[Episode]:
+        """Those of the subject's metrics of unknown meaning that are plain, and still under way."""
+        keys = [k for k in signals.metrics.series if k.subject == self.subject and meaning_of(k).role == "unknown"]
+        return [e for e in self._among(keys, signals) if e.evidence >= th.proof(1) and not e.ended]
 
     def _felt(self, episode: Episode, own: list[Key], signals: Signals) -> bool:
         """Whether a dependency's episode left a trace in the subject, or else is failures that began just now."""
         role, recent = meaning_of(episode.key).role, episode.shown >= self.noticed - th.RECENT
-        if episode.ended and episode.ended < self.noticed:
-            return False
         for key in (key for key in own if meaning_of(key).role == role):
             series = _in_blocks(key, signals)
             before, during = series.within(Window(0, episode.onset)), series.within(Window(episode.onset, math.inf))

@@ -257,7 +257,12 @@ class Verifier:
         """CPU and memory trail spans, and a replica can be told from its siblings only once they have served."""
         if not self.complete and not cause and demand.surge_in_doubt(site, explanation):
             return True
-        if self.complete or not explanation.general or cause or self.read_at >= self._timing.onset + th.RECENT:
+        if self.complete or not explanation.general or cause:
+            return False
+        used = site.view.metric(site.name, "cpu")
+        if explanation.mechanism.fault == Fault.LATENCY and used and used.size >= 1 and not used.holds:
+            return self.view.window.seconds < th.FACTOR * site.view.present.lookback("cpu")
+        if self.read_at >= self._timing.onset + th.RECENT:
             return False
         cpu = site.view.past.get(Key(Signal.METRIC, site.name, "cpu"))
         fresh = site.view.series(Key(Signal.METRIC, site.name, "cpu"))
