@@ -87,7 +87,7 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
         if not found or found[0].score < coarse.score:
             around = read(coarse.onset - lookback(step), coarse.shown + th.DETAIL, "metrics")
             fine = replace(search, since=coarse.shown, noticed=coarse.shown).episodes(around)
-            # Latency drifts with the day's load, and that has no onset. A leak, or the crashes that it causes, do count.
+            # Latency drifts with the day's load, and that has no onset. A leak and its crashes do count.
             drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation", "errors") else []
             found = [replace(episode, ended=coarse.ended, bulk=coarse.bulk) for episode in fine[:1]] or drift or found
     if not found or step > th.REPORTING:
