@@ -22,3 +22,23 @@ def test_metrics_are_watched_though_spans_proved_the_cause_before_a_fresh_sample
         ("web", "error_ratio"),
         ("stock", "error_ratio"),
     ]
+
+
+def test_a_few_ordinary_errors_do_not_bring_a_large_cause_back():
+    run = inquire(record({"stock": Trouble(fails=0.9)}))
+    verdict = run.finish()
+    watched = watch(run.state, verdict)
+    assert watched.symptom.threshold < 0.04 < watched.causes[0].measure.threshold < 0.3
+
+
+def test_a_cause_that_was_proven_without_a_place_is_watched_along_its_chain():
+    run = inquire(record({"stock": Trouble(fails=0.5)}))
+    verdict = run.finish()
+    verdict.causes[0].path = ["unmeasured", "orders", "web"]
+    trials = [
+        replace(each, outcome=replace(each.outcome, proof=replace(each.outcome.proof, site=None)))
+        for each in run.state["trials"]
+        if each.outcome.proof
+    ]
+    (cause,) = watch(run.state | {"trials": trials}, verdict).causes
+    assert (cause.measure.service, cause.measure.metric) == ("orders", "error_ratio")

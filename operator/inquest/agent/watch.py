@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from inquest import thresholds as th
 from inquest.agent.state import State
@@ -40,17 +41,17 @@ def watch(state: State, diagnosis: Diagnosis) -> Watch | None:
     result = Watch(gaps=len(question.state.gaps), seen=moment(question.cluster.taken or verifier.read_at))
     felt = [(proof.site.view, proof.site.harm) for proof in proofs if proof.site]
     felt += [(view, harm) for view in (*verifier.looks[:1], state["view"]) for harm in harms(view)]
-    for view, harm in felt:
-        if _take_symptom(result, (view, state["view"]), harm, run.source):
-            break
-    if not result.symptom and len(findings) < len(proofs):
+    taken = next((each for each in felt if _take_symptom(result, (each[0], state["view"]), each[1], run.source)), None)
+    if not taken and len(findings) < len(proofs):
         return None
-    result.causes = [
-        WatchedCause(name=proof.name, finding=findings[proof.name].fault)
-        if proof.name in findings
-        else WatchedCause(name=proof.name, measure=_of_place(proof, state["view"], result.symptom, run.source))
-        for proof in proofs
-    ]
+    for proof, cause in zip(proofs, diagnosis.causes, strict=True):
+        if proof.name in findings:
+            result.causes.append(WatchedCause(name=proof.name, finding=findings[proof.name].fault))
+        else:
+            assert taken and result.symptom
+            view, harm = (proof.site.view, proof.site.harm) if proof.site else taken
+            shifts = _at_cause(proof, cause.path, (view, state["view"]), harm)
+            result.causes.append(WatchedCause(name=proof.name, measure=_first(shifts, result.symptom, run.source)))
     names = sorted({name for each in findings.values() for name in (each.name, *each.victims)})[:_MAX_NAMES]
     refs = filter(None, map(question.cluster.workload, names))
     result.services, result.workloads = names, [ref.split()[0].partition("/")[2] for ref in refs]
@@ -80,17 +81,28 @@ def _take_symptom(result: Watch, views: tuple[Comparison, Comparison], harm: Har
     return True
 
 
-def _of_place(proof: Proof, before_cut: Comparison, symptom: Measure | None, source: Source) -> Measure | None:
-    """The harm at the place or on the calls to it, or else the metric that names the mechanism."""
-    if not (site := proof.site):
-        return None
-    views, origin = (site.view, before_cut), site.share.main
-    shifts = list(_showing(views, site.harm, site.name))
-    shifts += _showing(views, site.harm, origin.service, peer=origin.peer) if origin.peer else ()
-    shifts += [(site.view, shift) for shift in (proof.explanation.shifts if proof.explanation else ()) if shift.holds]
+def _at_cause(
+    proof: Proof, path: Iterable[str], views: tuple[Comparison, Comparison], harm: Harm
+) -> Iterator[tuple[Comparison, Shift]]:
+    """Best first: the harm at the place or on the calls to it, the mechanism's metric, and the harm along the chain."""
+    if site := proof.site:
+        origin = site.share.main
+        yield from _showing(views, harm, site.name)
+        yield from _showing(views, harm, origin.service, peer=origin.peer) if origin.peer else ()
+        yield from ((site.view, each) for each in (proof.explanation.shifts if proof.explanation else ()) if each.holds)
+    for name in path:
+        yield from _showing(views, harm, name)
+
+
+def _first(shifts: Iterable[tuple[Comparison, Shift]], symptom: Measure, source: Source) -> Measure | None:
+    """The first that is a metric, and is not the symptom itself.
+
+    A cause is gone once a minor part of its harm is left. Where requests are few, ordinary errors make that much.
+    """
     for view, shift in shifts:
-        same = symptom and (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
-        if (shift.key.peer or not same) and (measure := _of_metric(view, shift, source)):
+        same = (shift.key.subject, shift.key.detail) == (symptom.service, symptom.metric)
+        minor = replace(shift, least=max(shift.least, th.MINOR * shift.change))
+        if (shift.key.peer or not same) and (measure := _of_metric(view, minor, source)):
             return measure
     return None
 
