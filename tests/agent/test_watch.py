@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from inquest.agent.watch import watch
 from inquest.evidence.recording import Recording
 from inquest.resource.base import moment
-from tests.agent.sketch import NOTICED, START, Trouble, inquire, record
+from inquest.resource.diagnosis import Diagnosis, Work
+from tests.agent.sketch import NOTICED, ONSET, START, Trouble, inquire, record
 
 
 def test_metrics_are_watched_though_spans_proved_the_cause_before_a_fresh_sample_came():
@@ -42,3 +43,9 @@ def test_a_cause_that_was_proven_without_a_place_is_watched_along_its_chain():
     ]
     (cause,) = watch(run.state | {"trials": trials}, verdict).causes
     assert (cause.measure.service, cause.measure.metric) == ("orders", "error_ratio")
+
+
+def test_the_run_after_a_cause_has_gone_confirms_only_the_fault_that_goes_on():
+    recording = record({"stock": Trouble(fails=0.5, end=345), "search": Trouble(fails=0.4, start=340)}, noticed=400)
+    again = Diagnosis(work=Work(onset=moment(START + ONSET), cut=moment(START + 400)))
+    assert [cause.name for cause in inquire(recording, resume=again).finish().causes] == ["search"]
