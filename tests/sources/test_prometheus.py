@@ -216,7 +216,7 @@ def test_a_service_in_two_conventions_is_counted_once(prometheus, source, name, 
 
 
 def test_a_convention_that_was_replaced_is_no_gap(prometheus, source, name, end):
-    prometheus.write([*traffic("Micrometer", name, end - 1500), calls(name, "cart", 3, end + 60)])
+    prometheus.write([*traffic("Micrometer", name, end - 1500), calls(name, "cart", 3, end + 180)])
     evidence = read(source(), time.time())
     assert (levels(evidence), evidence.gaps) == ({"requests": 3, "error_ratio": 0}, ())
 
