@@ -14,9 +14,11 @@ install: .venv/installed
 demo: install
 	$(BIN)/python -m lab.demo
 
+# Files run in their own order: sorted by size, the controller's few long tests would start last.
 # HotROD and the end-to-end tests time real services, so they get the machine to themselves.
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/e2e --ignore tests/sources/test_hotrod.py
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
+		--ignore tests/e2e --ignore tests/sources/test_hotrod.py
 	$(BIN)/pytest tests/sources/test_hotrod.py
 	$(BIN)/pytest tests/e2e
 
