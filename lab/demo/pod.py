@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from lab.demo.network import Network
-from lab.demo.topology import RATE, TOPOLOGY
+from lab.demo.topology import RATE, slowed
 from lab.shop.service import Replica
 from lab.shop.topology import Call
 
@@ -27,7 +27,8 @@ async def resolve(host: str, port: int) -> tuple[str, int]:
 
 
 async def main(name: str, *pages: str) -> None:
-    replica = (Visitor if pages else Replica)(name, TOPOLOGY, resolve=resolve)
+    topology = slowed(float(os.environ.get("SLOWNESS", 1)))
+    replica = (Visitor if pages else Replica)(name, topology, resolve=resolve)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(replica.run("127.0.0.1", int(os.environ["LISTEN_PORT"]), int(os.environ["ADMIN_PORT"])))
         if isinstance(replica, Visitor):

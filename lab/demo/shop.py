@@ -38,7 +38,7 @@ def service(name: str, **spec: object) -> Object:
 class Shop:
     """The services behind `pages`, less those for which `hosts` gives an address elsewhere.
 
-    `workloads` may be edited until `open` applies them.
+    `workloads` may be edited until `open` applies them. `slowness` multiplies each service's own time.
     """
 
     def __init__(
@@ -49,10 +49,11 @@ class Shop:
         *,
         hosts: Mapping[str, str] | None = None,
         collector: str = COLLECTOR,
+        slowness: float = 1,
     ) -> None:
         self.site, self.namespace, self._pages = site, site.cluster.namespace(namespace), pages
         self._hosts = hosts or {}
-        self._collector = collector
+        self._collector, self._slowness = collector, slowness
         self._reached = set().union(*(behind("frontend", page) for page in pages))
         self.workloads: dict[str, Object] = {}
         for name in sorted(self._reached - {EXTERNAL, *self._hosts}):
@@ -65,11 +66,18 @@ class Shop:
         for name, workload in self.workloads.items():
             self.apply(workload, service(name, selector={"app": name}))
 
+    def wait_until_open(self) -> None:
+        wait_for(lambda: all(map(self._reachable, self._reached)), f"the shop in {self.namespace} to open")
+
     def let_shoppers_in(self) -> None:
         """Waits until every service can be reached, so that the baseline holds no errors."""
-        wait_for(lambda: all(map(self._reachable, self._reached)), f"the shop in {self.namespace} to open")
+        self.wait_until_open()
         if self._pages:
             self.apply(deployment(SHOPPERS, self._container(SHOPPERS, ["frontend"], *self._pages)))
+
+    def wait_for_shoppers(self) -> None:
+        if self._pages:
+            wait_for(lambda: self._has(SHOPPERS) and self.logged(SHOPPERS, "starting"), "the shoppers to start")
 
     def apply(self, *objects: Object) -> None:
         self.site.cluster.apply(*objects, namespace=self.namespace)
@@ -77,6 +85,10 @@ class Shop:
     def pod(self, name: str) -> Pod:
         pods = self.site.node.pods
         return next(pod for pod in list(pods.values()) if (pod.namespace, pod.app) == (self.namespace, name))
+
+    def logged(self, name: str, text: str) -> int:
+        """How many of the service's log lines hold the text."""
+        return sum(text in line for _, line in self.pod(name).containers[name].lines)
 
     def break_selector(self, name: str) -> None:
         self.apply(service(name, selector={"app": f"{name}-v2"}))
@@ -95,6 +107,7 @@ class Shop:
     def _container(self, name: str, calls: Collection[str], *arguments: str) -> Object:
         env = {address_variable(callee): self._address(callee) for callee in calls if callee in self._reached}
         env["COLLECTOR_ADDR"] = f"{self._collector}:{COLLECTOR_PORT}"
+        env["SLOWNESS"] = str(self._slowness)
         return container(name, "-m", "lab.demo.pod", name, *arguments, env=env) | {
             "ports": [{"name": "http", "containerPort": PORT}],
             "readinessProbe": {"tcpSocket": {"port": PORT}},
@@ -102,6 +115,9 @@ class Shop:
 
     def _address(self, name: str) -> str:
         return f"{self._hosts.get(name, name)}:{PORT}"
+
+    def _has(self, name: str) -> bool:
+        return any((pod.namespace, pod.app) == (self.namespace, name) for pod in list(self.site.node.pods.values()))
 
     def _reachable(self, name: str) -> bool:
         try:

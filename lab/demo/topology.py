@@ -43,6 +43,14 @@ TOPOLOGY: Topology = {
 }
 
 
+def slowed(factor: float) -> Topology:
+    """The same shop, with every service's own time multiplied."""
+    return {
+        name: replace(each, routes={key: replace(r, seconds=r.seconds * factor) for key, r in each.routes.items()})
+        for name, each in TOPOLOGY.items()
+    }
+
+
 def behind(service: str, route: str) -> set[str]:
     """The service, and all that a request to this route reaches."""
     return {service}.union(*(behind(call.service, call.route) for call in TOPOLOGY[service].routes[route].calls))

@@ -8,13 +8,14 @@ import pytest
 from lab.demo.site import Site
 from tests.e2e.stage import INCIDENTS, Clock, Stage, Verdict
 
-# Every other setting has its default.
-SETTINGS = {"INQUEST_PROOF__WAIT": "60s"}
+# A busy machine must not turn into a gap. Every other setting has its default.
+SETTINGS = {f"INQUEST_{source}__TIMEOUT": "60s" for source in ("KUBERNETES", "PROMETHEUS", "JAEGER", "LOKI")}
+SETTINGS["INQUEST_PROOF__WAIT"] = "60s"
 
 
-def yield_to_the_shops(server):
+def yield_to_the_shops(server, niceness):
     """Thirty runs at once would otherwise slow every shop down, and be the fault themselves."""
-    os.setpriority(os.PRIO_PGRP, server.process.popen.pid, 19)
+    os.setpriority(os.PRIO_PGRP, server.process.popen.pid, os.nice(0) + niceness)
 
 
 @pytest.fixture(scope="package")
@@ -23,8 +24,9 @@ def played(request):
     clock = Clock(len(wanted))
     with ThreadPoolExecutor(len(wanted)) as threads, Site(SETTINGS) as site:
         site.operator.start()
-        for server in filter(None, (site.operator, site.jaeger, site.prometheus, site.loki)):
-            yield_to_the_shops(server)
+        yield_to_the_shops(site.operator, 19)
+        for store in filter(None, (site.jaeger, site.prometheus, site.loki)):
+            yield_to_the_shops(store, 10)  # Ahead of the runs, or scrapes are missed and spans come late.
         yield {name: threads.submit(Stage(site, clock, name).play, INCIDENTS[name]) for name in sorted(wanted)}
 
 

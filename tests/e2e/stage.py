@@ -63,16 +63,17 @@ class Verdict:
 
 
 class Clock:
-    """Counts from the moment at which the last incident is ready and the baseline has passed."""
+    """Counts from the end of the baseline, which begins when the shoppers of the last incident have come in."""
 
     def __init__(self, incidents):
-        self._all_ready = threading.Barrier(incidents, action=self._set)
+        self._all_here = threading.Barrier(incidents, action=self._set)
 
     def _set(self):
         self.zero = time.time() + BASELINE
 
-    def ready(self):
-        self._all_ready.wait(PATIENCE)
+    def meet(self):
+        """Waits for all the other incidents. The last meeting sets the clock."""
+        self._all_here.wait(PATIENCE)
 
     def sleep_until(self, seconds):
         time.sleep(max(self.zero + seconds - time.time(), 0))
@@ -82,13 +83,14 @@ class Stage:
     def __init__(self, site, clock, name):
         self.site, self.cluster, self.clock = site, site.cluster, clock
         self.namespace = site.cluster.namespace(name.replace("_", "-"))
-        self._ready = False
+        self._meetings = 2
 
     def play(self, incident):
         try:
             return incident(self)
         finally:
-            self._join()  # One that fails early must not hold up the others.
+            while self._meetings:  # One that fails early must not hold up the others.
+                self._meet()
 
     def shop(self, *pages, **options):
         return Shop(self.site, self.namespace, pages, **options)
@@ -97,8 +99,13 @@ class Stage:
         for shop in shops:
             shop.open()
         for shop in shops:
+            shop.wait_until_open()
+        self._meet()  # While a hundred processes start, the requests of a shop that is already open really are slow.
+        for shop in shops:
             shop.let_shoppers_in()
-        self._join()
+        for shop in shops:
+            shop.wait_for_shoppers()
+        self._meet()
         self.at(0)
 
     def at(self, seconds):
@@ -154,7 +161,6 @@ class Stage:
         done = self.inquest("replay", "-o", "json", folder)
         return Verdict(json.loads(done.stdout)["status"], done.stderr + done.stdout)
 
-    def _join(self):
-        if not self._ready:
-            self._ready = True
-            self.clock.ready()
+    def _meet(self):
+        self._meetings -= 1
+        self.clock.meet()

@@ -1,16 +1,18 @@
 """Trouble that is no fault, for which nobody may be blamed."""
 
-import time
-
 from lab.demo.shop import container, deployment, service
 from lab.demo.topology import ADD_TO_CART, PAGES, PAY
+from lab.servers import wait_for
 from lab.shop.switches import SWITCHES, Switch
 from tests.e2e.stage import incident
+
+SLOWNESS = 4
+"""These shops take about half a second for a page, which a busy machine cannot double."""
 
 
 @incident
 def healthy(stage):
-    stage.open(stage.shop(*PAGES))
+    stage.open(stage.shop(*PAGES, slowness=SLOWNESS))
     return stage.ask()
 
 
@@ -22,14 +24,12 @@ def test_a_healthy_shop_is_inconclusive(healthy):
 
 @incident
 def blip(stage):
-    shop = stage.shop(PAY)
+    shop = stage.shop(PAY, slowness=SLOWNESS)
     stage.open(shop)
     shop.switch(SWITCHES["paymentFailure"])
-    time.sleep(4)
+    wait_for(lambda: shop.logged("payment", "Invalid token") >= 6, "four seconds of failures", every=0.05)
     shop.switch(Switch("payment"))
-    verdict = stage.ask()
-    assert any("Invalid token" in line for _, line in shop.pod("payment").containers["payment"].lines)
-    return verdict
+    return stage.ask()
 
 
 def test_a_blip_that_is_gone_from_the_fresh_window_is_not_confirmed(blip):
@@ -40,7 +40,7 @@ def test_a_blip_that_is_gone_from_the_fresh_window_is_not_confirmed(blip):
 @incident
 def dead_collector(stage):
     collector = stage.site.add_collector("collector.tracing")
-    stage.open(stage.shop(ADD_TO_CART, collector="collector.tracing"))
+    stage.open(stage.shop(ADD_TO_CART, collector="collector.tracing", slowness=SLOWNESS))
     collector.stop()
     return stage.ask()
 
