@@ -159,10 +159,12 @@ def test_a_file_of_many_batches_is_read_whole_and_in_time_order(tmp_path):
     numbers = range(70_000, 0, -1)
     logs = {
         "time": pa.array([int(T.timestamp()) * 10**6 + n for n in numbers], TIME),
+        "service": ["cart"] * len(numbers),
         "trace_id": [f"t{n}" if n % 2 else "" for n in numbers],
         "line": [f"order {n} password=p{n}" if n % 1000 == 0 else f"order {n}" for n in numbers],
     }
     read = Recording.open(write(tmp_path, logs=logs)).evidence.logs
+    assert read["service"].to_pylist() == logs["service"]
     assert read["trace_id"].to_pylist() == [trace or None for trace in logs["trace_id"][::-1]]
     assert read["line"].to_pylist() == [f"order {n}" + " password=[redacted]" * (n % 1000 == 0) for n in numbers[::-1]]
 

@@ -21,8 +21,10 @@ def command(folders: tuple[Path, ...], output: str, config: Path | None) -> None
     gc.disable()  # Loading the libraries makes many objects and no garbage. Searching them takes a fifth of the time.
     from inquest.cli.printing import exit_code, show
     from inquest.cli.running import replay
+    from inquest.controller.memory import share_one_heap
     from inquest.settings import load
 
+    share_one_heap()
     gc.freeze()
     gc.set_threshold(50_000)  # A run makes many small objects and few cycles.
     gc.enable()

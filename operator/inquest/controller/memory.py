@@ -6,11 +6,13 @@ Allocators keep what a burst of runs has freed, so that an idle operator would s
 import asyncio
 import ctypes
 import gc
-from typing import NoReturn
+import sys
+from typing import TYPE_CHECKING, NoReturn
 
 import pyarrow
 
-from inquest.controller.pool import Pool
+if TYPE_CHECKING:
+    from inquest.controller.pool import Pool
 
 QUIET = 3.0  # seconds without work: long enough that memory is not handed back between the runs of one burst
 _M_ARENA_MAX = -8  # from glibc's malloc.h
@@ -18,11 +20,11 @@ _M_ARENA_MAX = -8  # from glibc's malloc.h
 
 def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, whose end it never trims, so memory would creep up run by run."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
 
 
-async def give_back(pool: Pool) -> NoReturn:
+async def give_back(pool: "Pool") -> NoReturn:
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
     tidied = seen = pool.calls
     while True:

@@ -234,7 +234,7 @@ def _column(
     wanted = SCHEMAS[name].field(column).type
     try:
         parts = (given if order is None else given.take(order)).chunks
-        return pa.chunked_array([_converted(part, name, column) for part in parts], wanted)
+        return pa.chunked_array([piece for part in parts for piece in _pieces(part, name, column)], wanted)
     except (pa.ArrowException, ValueError):
         expected = "UTC timestamps" if wanted == TIME else {"double": "numbers"}.get(str(wanted), f"{wanted}s")
         held = given.type.value_type if pa.types.is_dictionary(given.type) else given.type
@@ -301,6 +301,14 @@ def _full_size(part: pa.Array) -> int:
 def _check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise RecordingError(f"{path}: unpacks to {size / 2**30:,.1f} GiB, and the limit is {MAX_BYTES >> 30} GiB")
+
+
+def _pieces(part: pa.Array, name: Table, column: str) -> list[pa.Array]:
+    """Where every row has the same value, such as the namespace, one batch's memory serves for all."""
+    if pa.types.is_dictionary(part.type) and len(part.dictionary) == 1 and not part.null_count:
+        batch = _converted(part[:BATCH], name, column)
+        return [batch[: len(part) - start] for start in range(0, len(part), BATCH)]
+    return [_converted(part, name, column)]
 
 
 def _converted(part: pa.Array, name: Table, column: str) -> pa.Array:

@@ -115,7 +115,7 @@ class Logs:
         return self._templated[1]
 
     def series(self) -> Iterator[tuple[Key, Series]]:
-        ones, (pod, pods) = np.ones(len(self.time)), parties(self._table["pod"])
+        ones, (pod, pods) = np.broadcast_to(1.0, len(self.time)), parties(self._table["pod"])
         for (service,), rows in groups(self.time, self.service):
             yield Key(Signal.LOG, self.names[service]), Series(self.time[rows], ones[: len(rows)], pod[rows], pods)
         for (service, template), rows in groups(self.time, self.service, self.template):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inquest.evidence import access
 from inquest.resource.hypothesis import Signal
-from inquest.signals.series import Key, Mask, Series, encode, groups, seconds
+from inquest.signals.series import Key, Mask, Series, encode, flags, groups, seconds
 
 REJECTED = pa.array(
     ["401", "403", "404", "429", "UNAUTHENTICATED", "PERMISSION_DENIED", "NOT_FOUND", "RESOURCE_EXHAUSTED"]
@@ -21,8 +21,8 @@ _FAILED = r"^(5..|499|0+|-1)$"
 def request_series(key: Key, durations: Series, failed: Mask, rejected: Mask) -> Iterator[tuple[Key, Series]]:
     """The three series of a set of requests. A duration that is not known is NaN."""
     timed = ~np.isnan(durations.value)
-    yield key._replace(signal=Signal.FAILURES), durations.with_values(failed.astype(float))
-    yield key._replace(signal=Signal.REJECTIONS), durations.with_values(rejected.astype(float))
+    yield key._replace(signal=Signal.FAILURES), durations.with_values(flags(failed))
+    yield key._replace(signal=Signal.REJECTIONS), durations.with_values(flags(rejected))
     if timed.any():
         yield key._replace(signal=Signal.DURATION), durations if timed.all() else durations[timed]
 

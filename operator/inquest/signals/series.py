@@ -77,6 +77,11 @@ class Series:
 EMPTY = Series(np.empty(0), np.empty(0))
 
 
+def flags(happened: Mask) -> Floats:
+    """1 and 0, as a series' values. Most services have no failures, and then the zeros take no memory."""
+    return happened.astype(float) if happened.any() else np.broadcast_to(0.0, len(happened))
+
+
 def encode(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, list[str]]:
     """A text column as indices into its distinct values. Null is the empty text."""
     if len(column) and column.null_count == len(column):

@@ -5,6 +5,7 @@ time is transit. Every other span is the service's own work. A *request* is the 
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,20 @@ import pyarrow.compute as pc
 
 from inquest.resource.hypothesis import Signal
 from inquest.signals.requests import REJECTED, request_series
-from inquest.signals.series import Floats, Ints, Key, Mask, Series, encode, find, groups, identify, parties, seconds
+from inquest.signals.series import (
+    Floats,
+    Ints,
+    Key,
+    Mask,
+    Series,
+    encode,
+    find,
+    flags,
+    groups,
+    identify,
+    parties,
+    seconds,
+)
 
 
 def distinct(table: pa.Table) -> pa.Table:
@@ -140,11 +154,11 @@ class Traces:
 
     def series(self) -> Iterator[tuple[Key, Series]]:
         own = ~self.answered & ~self.unanswered
-        failed, transit = self._starts_error.astype(float), self.answered & ~self.queued
+        failed, transit = self._starts_error, self.answered & ~self.queued
         for (service, operation), rows in groups(self.time, self.service, self.operation, where=own):
             name, detail = self.names[service], self.operations[operation]
             yield Key(Signal.OWN_TIME, name, detail), (times := self._of(rows, self.own_time, by_pod=True))
-            yield Key(Signal.ERRORS, name, detail), times.with_values(failed[rows])
+            yield Key(Signal.ERRORS, name, detail), times.with_values(flags(failed[rows]))
         for (service,), rows in groups(
             self.time, self.service, where=own & self.sampled & (self.request | self._starts_error)
         ):
@@ -156,7 +170,7 @@ class Traces:
         for (caller, callee), rows in groups(self.time, self.service, self.callee + 1, where=transit):
             key = Key(Signal.TRANSIT_TIME, self.names[caller], peer=self.names[callee - 1])
             yield key, self._of(rows, self.own_time)
-        lost, calls = (self.unanswered & self.error).astype(float), (self.callee >= 0) & ~(self.answered & self.queued)
+        lost, calls = self.unanswered & self.error, (self.callee >= 0) & ~(self.answered & self.queued)
         for (callee,), rows in groups(self.time, self.callee + 1, where=calls):
             name = self.names[callee - 1]
             yield Key(Signal.UNANSWERED, name), self._of(rows, lost)
@@ -178,9 +192,10 @@ class Traces:
             Key(Signal.DURATION, name, "", route, peer), durations, self.error[rows], self.rejected[rows]
         )
 
-    def _of(self, rows: Ints, value: Floats, *, by_pod: bool = False) -> Series:
+    def _of(self, rows: Ints, value: Floats | Mask, *, by_pod: bool = False) -> Series:
         who, names = (self.pod, self.pods) if by_pod else (self.service, self.names)
-        return Series(self.time[rows], value[rows], who[rows], names)
+        taken: Any = value[rows]
+        return Series(self.time[rows], flags(taken) if taken.dtype == bool else taken, who[rows], names)
 
 
 def _operations(table: pa.Table) -> pa.ChunkedArray:
