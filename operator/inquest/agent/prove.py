@@ -105,7 +105,9 @@ def _worth_waiting(state: State, verifier: Verifier) -> bool:
     """A verdict in hand waits only briefly for a second one, and what merely changed is not waited for."""
     outcomes = [(each.hypothesis, each.outcome) for each in state["trials"]]
     if any(outcome.proof for _, outcome in outcomes):
-        rivals = (o.open and o.rule in (Rule.STRICT, Rule.FRESH) and not verifier.enough for _, o in outcomes)
+        rivals = (
+            o.open and o.rule in (Rule.STRICT, Rule.STEADY, Rule.FRESH) and not verifier.enough for _, o in outcomes
+        )
         unread = (o.open and o.due and each.fault not in SYMPTOMS for each, o in outcomes)
         return any(rivals) or any(unread) or any(outcome.proof and outcome.open for _, outcome in outcomes)
     harmed = bool(state["harms"]) or state["timing"].onset_seen

@@ -79,7 +79,8 @@ class Verifier:
             outcome = Outcome(rule=Rule.PREDICTION, why="Kubernetes' state shows no such fault")
         if outcome is None or (not claimed and outcome.rule in (Rule.TIMELY, Rule.REACH)):
             outcome = self._by_telemetry(hypothesis, bar)
-        if not all(check.passed for check in predicted):
+        # With no harm to explain, no other prediction would do better.
+        if not all(check.passed for check in predicted) and outcome.rule is not Rule.LASTING:
             return Outcome(None, Rule.PREDICTION, Rule.PREDICTION, predicted, not self.enough or outcome.open)
         return replace(outcome, checks=[*predicted, *outcome.checks])
 
@@ -195,7 +196,7 @@ class Verifier:
         done = self._harm_checks(look, harm, share, bar, least)
         if not proven:
             doubt = share.doubt if share.certain <= th.MAJORITY and not weak else ""
-            rule = Rule.AMBIGUOUS if doubt else Rule.STRICT
+            rule = Rule.AMBIGUOUS if doubt else Rule.STRICT if harm.shift.evidence < bar else Rule.STEADY
             return Outcome(None, rule, doubt or rule, done, early or (not doubt and not self.complete))
         if late(look, name, [each for each, _ in mine], self._timing.cut):
             return Outcome(None, Rule.TIMELY, "its harm began after the cut, and other harm before it", done)
