@@ -205,7 +205,7 @@ def test_a_metric_of_the_models_own_is_no_harm_and_convicts_nobody(model):
     ]
     diagnosis = investigate(model, script, exhausted_pool(), always=False)
     assert causes(diagnosis) == []
-    assert "cart PoolExhausted: metric pool_waiters rises. Failed: the " in model.last_result()
+    assert "cart PoolExhausted: metric pool_waiters rises. Failed: less than half" in model.last_result()
     assert diagnosis.work.model.queries == ["worker_pool_waiters"]
 
 

@@ -16,6 +16,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_before_delay, wait_chain, wait_fixed
 
 from inquest.llm import schemas
 from inquest.llm.ledger import Ledger
@@ -101,27 +102,31 @@ class Chat:
         """One reply, bound to the schema if there is one, and otherwise free to call the tools."""
         model = self._model.bind(response_format=schema) if schema else self._model.bind_tools(tools)
         sent = size(messages) + tokens(json.dumps(tools))
-        waits = list(RETRY_WAITS)
-        while True:
-            try:
-                return self._paid(lambda: model.invoke(list(messages)), sent, use, deadline)
-            except (Stop, TimeoutError):
-                raise
-            except Exception as error:
-                status, why = getattr(error, "status_code", None), self._explain(error)
-                refused = status in (400, 413, 422)
-                # Compatible servers word it in many ways, of which LangChain knows a few.
-                if isinstance(error, ContextOverflowError) or status == 413 or (refused and "context" in why.lower()):
-                    raise TooLong(why) from error
-                if refused:
-                    raise Rejected(why) from error
-                if time.monotonic() >= deadline:
-                    raise TimeoutError from error
-                again = getattr(error, "is_retryable", False) and use.calls < self._settings.max_calls
-                if not (again and waits and time.monotonic() + waits[0] < deadline):
-                    hint = " Check model.api_key." if status in (401, 403) else ""
-                    raise Stop(f"The request to the model failed: {why}{hint}") from error
-                time.sleep(waits.pop(0))
+
+        def may_pass(error: BaseException) -> bool:
+            return getattr(error, "is_retryable", False) and use.calls < self._settings.max_calls
+
+        try:
+            return Retrying(
+                retry=retry_if_exception(may_pass),
+                wait=wait_chain(*map(wait_fixed, (*RETRY_WAITS, 0))),
+                stop=stop_after_attempt(len(RETRY_WAITS) + 1) | stop_before_delay(deadline - time.monotonic()),
+                reraise=True,
+            )(self._paid, lambda: model.invoke(list(messages)), sent, use, deadline)
+        except (Stop, TimeoutError):
+            raise
+        except Exception as error:
+            status, why = getattr(error, "status_code", None), self._explain(error)
+            refused = status in (400, 413, 422)
+            # Compatible servers word it in many ways, of which LangChain knows a few.
+            if isinstance(error, ContextOverflowError) or status == 413 or (refused and "context" in why.lower()):
+                raise TooLong(why) from error
+            if refused:
+                raise Rejected(why) from error
+            if time.monotonic() >= deadline:
+                raise TimeoutError from error
+            hint = " Check model.api_key." if status in (401, 403) else ""
+            raise Stop(f"The request to the model failed: {why}{hint}") from error
 
     def _paid(self, request: Callable[[], AIMessage], sent: int, use: ModelUse, deadline: float) -> AIMessage:
         limits = self._settings

@@ -22,6 +22,15 @@ def untimely(look: Comparison, own: Shift, cut: float) -> str:
     return "" if since and since.size >= th.MAJORITY else "nothing shows that its own harm began with the symptom"
 
 
+def undetected(look: Comparison, harm: Harm, cut: float) -> float:
+    """The factor by which the harm fell short of detection before the cut. The held-back data must make up for it."""
+    before = _since_onset(look, cut)
+    key = harm.key
+    shifts = [before.shift(key, rises=harm.shift.rises, slight=harm.slight)]
+    shifts += before.measured(harm.measure, key.subject, key.route, key.peer) if harm.measure else ()
+    return th.DETECTION / min(max([1.0, *(shift.evidence for shift in shifts if shift)]), th.DETECTION)
+
+
 def late(look: Comparison, name: str, owned: list[Harm], cut: float) -> bool:
     """Whether all that the place owns showed only after the cut, while harm that starts elsewhere showed before it."""
 

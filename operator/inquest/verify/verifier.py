@@ -27,7 +27,7 @@ from inquest.verify.effects import owner_elsewhere, through
 from inquest.verify.outcome import Outcome, Proof, Rule
 from inquest.verify.ownership import hurts_by_itself, lower_bound, share_of, suffers, under_way_at_cut
 from inquest.verify.rivals import rival
-from inquest.verify.timing import late
+from inquest.verify.timing import late, undetected
 
 
 class Verifier:
@@ -191,8 +191,10 @@ class Verifier:
             return Outcome(None, Rule.STRICT, "its own requests are not clearly worse", [], early)
         weak = not any(share.certain > th.MAJORITY for _, share in mine) and hurts_by_itself(look, name)
         bounds = [(lower_bound(look, harm, name, weak), harm, share) for harm, share in mine]
-        proven = [each for each in bounds if each[0] > th.MAJORITY and each[1].shift.evidence >= bar]
+        bars = {harm: bar * undetected(look, harm, self._timing.cut) for harm, _ in mine}
+        proven = [each for each in bounds if each[0] > th.MAJORITY and each[1].shift.evidence >= bars[each[1]]]
         least, harm, share = (proven or bounds)[0]
+        bar = bars[harm]
         done = self._harm_checks(look, harm, share, bar, least)
         if not proven:
             doubt = share.doubt if share.certain <= th.MAJORITY and not weak else ""
