@@ -102,9 +102,12 @@ class Watch:
             self._missing_since.setdefault(scope, began)
         for ref in missed:
             try:
-                self._changed(await self._api.get(ref))
+                stored = await self._api.get(ref)
             except Gone:
                 self._deleted(ref)
+                continue
+            if self._versions.get(ref) == known.get(ref):  # Or else the watch has brought a newer one meanwhile.
+                self._changed(stored)
 
     def _changed(self, stored: Stored) -> None:
         self._versions[stored.ref] = stored.metadata["resourceVersion"]
