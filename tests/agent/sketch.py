@@ -34,6 +34,8 @@ class Trouble:
     """What its callers log, with {} for its name."""
     strays: bool = False
     """It skips its usual last line, and logs an error instead."""
+    bypassed: bool = False
+    """Something else answers in its place, and its callers fail on that."""
     hides: bool = False
     """It answers with success though its calls fail."""
     logs: str = ""
@@ -106,6 +108,8 @@ class Sketch:
             if theirs.unreachable:
                 self.log(service, now, trace, f"ERROR {theirs.unreachable.format(callee)}")
                 took, broke = 0.001, True
+            elif theirs.bypassed:
+                took, broke = 0.001, False
             elif theirs.hangs:
                 took, broke, call["message"] = 0.4, True, "Read timed out"
             else:
@@ -115,6 +119,9 @@ class Sketch:
                 call.update(duration=trouble.timeout, error=(broke := True), message="Read timed out")
             self.called[service, callee, int(time // STEP + 1) * STEP].append(call)
             now, failed = now + call["duration"], failed or (broke and not trouble.hides)
+            if theirs.bypassed:
+                failed, span["exception"] = True, "DecodeError"
+                break
         if trouble.logs:
             self.log(service, now, trace, trouble.logs)
         if not failed:

@@ -1,10 +1,14 @@
 """Both ends testify, siblings are compared, and silence is passed on."""
 
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from inquest.attribution import shares
 from inquest.symptom import HarmKind, harms
-from tests.agent.sketch import CLIENTS, ONSET, Trouble, causes, diagnose, inquire, record
+from tests.agent.sketch import CLIENTS, ONSET, START, Trouble, causes, diagnose, inquire, record
 
 LOST = "server closed the connection unexpectedly"
 
@@ -104,3 +108,30 @@ def test_a_service_that_fails_on_what_a_lagging_replica_tells_it_is_not_at_fault
         "db": Trouble(gauges={"replica_lag": lambda time: max(time - ONSET, 0)}, start=0),
     }
     assert causes(with_database(troubles)) == {("db", "ReplicaLag")}
+
+
+def test_a_caller_that_fails_on_answers_which_its_callee_never_gave_is_not_at_fault():
+    diagnosis = diagnose({"billing": Trouble(bypassed=True)})
+    assert [cause.name for cause in diagnosis.causes] == ["billing"]
+    assert "DecodeError" in diagnosis.causes[0].account
+
+
+def test_two_services_that_fail_alike_on_one_callees_answers_are_not_at_fault():
+    recording = record({}, database=True)
+    rows = recording.evidence.spans.to_pylist()
+    for row in rows:
+        late = row["time"].timestamp() >= START + ONSET and row["kind"] == "server" and row["service"] != "search"
+        if late:
+            row.update(error=True, exception="KeyError" if row["service"] in CLIENTS else None)
+    spans = pa.Table.from_pylist(rows, recording.evidence.spans.schema)
+    failed = pc.is_in(spans["span_id"], spans.filter(spans["error"])["parent_id"])
+    spans = spans.set_column(spans.column_names.index("error"), "error", pc.or_kleene(spans["error"], failed))
+    recording.evidence = replace(recording.evidence, spans=spans)
+    assert [cause.name for cause in inquire(recording).finish().causes] == ["db"]
+
+
+def test_lookups_that_fail_in_one_service_only_do_not_convict_the_clusters_dns():
+    lost = Trouble(
+        unreachable="dial tcp: lookup {} on 10.96.0.10:53: read udp 10.1.0.4:4321->10.96.0.10:53: i/o timeout"
+    )
+    assert diagnose({"stock": lost, "billing": lost}).causes == []

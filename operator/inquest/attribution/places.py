@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from inquest import thresholds as th
-from inquest.attribution import flow, witnesses
+from inquest.attribution import answers, flow, witnesses
 from inquest.attribution.origins import Origin, Part, Place
 from inquest.catalog.mechanisms import Mechanism
 from inquest.faults import Fault
@@ -64,8 +64,8 @@ def _own(view: Comparison, origin: Origin, measure: Measure) -> Place:
         return _addressee(view, name, *signed)
     if signed and signed[0].side != "callee":
         return _saturated(view, name, signed[0])
-    if stale := _misled_by(view, name):
-        return Place(name, doubt=f"it may be waiting for {stale.name} to catch up") if measure == "latency" else stale
+    if other := answers.misled_by(view, name):
+        return Place(name, doubt=f"it gets wrong answers from {other.name}") if measure == "latency" else other
     if not origin.doubt:
         return (behind(view, name, quietly=True) if measure == "latency" else None) or Place(name)
     errors = new_errors(view, name)
@@ -74,23 +74,6 @@ def _own(view: Comparison, origin: Origin, measure: Measure) -> Place:
         witnesses.shown(view, name, each) for each in view.context.mechanisms if each.side != "callee"
     )
     return behind(view, name, quietly=True) or Place(name, doubt="" if thrown or short else origin.doubt)
-
-
-def _misled_by(view: Comparison, name: str) -> Place | None:
-    """A dependency that has begun to give wrong answers, over which the service fails though its calls succeed."""
-    known = view.graph.callees(name)
-    misleading = [mechanism for mechanism in view.context.mechanisms if mechanism.misleads_callers]
-    for callee in (*known, *_unknown_callees(view, name)):
-        if any(witnesses.shown(view, callee, mechanism) for mechanism in misleading):
-            doubt = "" if callee in known else f"nothing shows that {name} calls it"
-            doubt = f"{name} was changed at the same time" if witnesses.was_changed(view, name) else doubt
-            return Place(callee, doubt=doubt, through=name)
-    return None
-
-
-def _unknown_callees(view: Comparison, name: str) -> list[str]:
-    """Without its spans, a service's data stores are not known to be its own."""
-    return [] if name in view.past.traced else sorted(view.present.services - {name, *view.graph.above(name)})
 
 
 def _about_a_call(error: NewError) -> bool:
@@ -241,8 +224,14 @@ def _failed_lookups(view: Comparison, caller: str, callee: str) -> Place | None:
     existing = hosts & (view.context.cluster.services or view.past.services)
     unanswered = {complaint.target for complaint in failing if not complaint.no_such_host}
     if len(existing | unanswered) > 1:
-        alone = len(askers) == 1 and witnesses.changes(view, caller)
-        return Place(caller if alone else CLUSTER_DNS)
+        if len(askers) > 1:
+            return Place(CLUSTER_DNS)
+        # Other services may not have had to look up a name yet. The caller's other pods have.
+        failures = view.series(Key(Signal.FAILURES, caller))
+        odd = witnesses.odd_one(failures.parties(), failures[failures.value > 0].parties())
+        if witnesses.changes(view, caller) or (odd and odd[1] >= th.FEW):
+            return Place(caller)
+        return Place(CLUSTER_DNS, doubt=f"only the lookups of {caller} fail")
     return None if callee in existing | unanswered else Place(caller)
 
 
@@ -254,7 +243,7 @@ def _silent(view: Comparison, name: str, caller: str) -> Place:
     waited = view.requests("latency", caller, peer=name)
     if place := behind(view, name, seconds=th.FITS * waited.change if waited else 0.0):
         return place
-    possible = list(dict.fromkeys([*view.graph.callees(name), *_unknown_callees(view, name)]))
+    possible = list(dict.fromkeys([*view.graph.callees(name), *witnesses.unknown_callees(view, name)]))
     # Of what it may be calling unseen, whatever serves requests would show its trouble. A data store may not.
     unseen = [c for c in possible if (c in view.graph.callees(name) or _is_store(view, c)) and not _seen_well(view, c)]
     failing = [callee for callee in possible if view.changed(Key(Signal.COMPLAINT, callee))]
@@ -300,7 +289,7 @@ def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False,
 
 def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, seconds: float) -> Place | None:
     known = [callee for callee in view.graph.callees(name) if callee not in passed]
-    others = [other for other in _unknown_callees(view, name) if other not in passed]
+    others = [other for other in witnesses.unknown_callees(view, name) if other not in passed]
     holding = [mechanism for mechanism in view.context.mechanisms if mechanism.holds_up_callers]
     for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
         if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):

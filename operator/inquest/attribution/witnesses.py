@@ -1,5 +1,7 @@
 """What the parties to a troubled call say for themselves, apart from the symptom's own requests."""
 
+from collections import Counter
+
 import numpy as np
 
 from inquest import thresholds as th
@@ -86,6 +88,20 @@ def broke_at_once(view: Comparison, caller: str, callee: str) -> bool:
     keys = [Key(Signal.FAILURES, caller, peer=callee), Key(Signal.FAILURES, caller)]
     served = (well_served(view, change, key) for change in changes(view, caller) if change.fault for key in keys)
     return next((count == 0 for count in served if count is not None), False)
+
+
+def unknown_callees(view: Comparison, name: str) -> list[str]:
+    """Without its spans, a service's data stores are not known to be its own."""
+    return [] if name in view.past.traced else sorted(view.present.services - {name, *view.graph.above(name)})
+
+
+def odd_one(served: Counter[str], bad: Counter[str]) -> tuple[str, float] | None:
+    """The pod that has nearly all the bad requests, and how many its siblings would have had if they were as bad."""
+    if not bad:
+        return None
+    pod, count = bad.most_common(1)[0]
+    expected = (served.total() - served[pod]) * count / served[pod]
+    return (pod, expected) if pod and bad.total() - count <= th.MINOR * expected else None
 
 
 def strained(view: Comparison, service: str) -> list[Shift]:

@@ -182,6 +182,11 @@ mechanisms:
     says: is behind a slow network
     facts: [in_transit]
 
+  - fault: Errors
+    says: gives answers that its callers fail on
+    from_change: true
+    facts: [misleads]
+
   # The general names say where and how it hurts, and not why.
   - {fault: Unreachable, says: does not answer, from_change: true, facts: [silent]}
   - {fault: Errors, says: fails requests, from_change: true, facts: [failing]}

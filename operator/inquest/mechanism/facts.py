@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inquest import thresholds as th
-from inquest.attribution import unfinished, witnesses
+from inquest.attribution import answers, unfinished, witnesses
 from inquest.attribution.origins import Origin, Part, Share
 from inquest.attribution.places import CLUSTER_DNS
 from inquest.kube.complaints import client_error
@@ -146,6 +146,13 @@ def covered_for(site: Site) -> Shown:
 
 
 @fact
+def misleads(site: Site) -> Shown:
+    caller = site.share.place.through
+    wrong = answers.misled_by(site.view, caller) if caller and site.origin.part is Part.OWN else None
+    return _when(wrong and wrong.name == site.name)
+
+
+@fact
 def statement(site: Site) -> Shown:
     """The harm is in a statement; or in added calls, of which some are statements."""
     origins = (
@@ -276,17 +283,13 @@ def bad_requests(site: Site) -> tuple[Series, Mask]:
 
 
 def odd_pod(site: Site) -> tuple[str, float] | None:
-    """The pod that has nearly all the bad requests, and how many its siblings would have had if they were as bad."""
+    """By its requests, or else by its commonest new error."""
     series, bad = bad_requests(site)
     served, hits = series.parties(), series[bad].parties()
     logged = [error.key for error in new_errors(site.view, site.name) if error.key and error.key.signal is Signal.LOG]
     if not served.keys() - {""} and logged and site.harm.kind is HarmKind.FAILURES:
         served, hits = (site.view.series(key).parties() for key in (Key(Signal.LOG, site.name), logged[0]))
-    if not hits:
-        return None
-    pod, count = hits.most_common(1)[0]
-    expected = (served.total() - served[pod]) * count / served[pod]
-    return (pod, expected) if pod and hits.total() - count <= th.MINOR * expected else None
+    return witnesses.odd_one(served, hits)
 
 
 @fact

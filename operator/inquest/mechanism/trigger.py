@@ -40,7 +40,7 @@ def before_finding(view: Comparison, finding: Finding) -> Change | None:
 def _change(site: Site, explanation: Explanation) -> Trigger | None:
     """A scale-up is a response, and has no fault's name."""
     for change in witnesses.changes(site.view, site.name):
-        if (change.fault or change.kind is ChangeKind.JOB) and not cleared(site, change):
+        if (change.fault or change.kind in (ChangeKind.JOB, ChangeKind.CONFIG)) and not cleared(site, change):
             names = explanation.mechanism.from_change or change.fault is Fault.CPU_THROTTLED
             return Trigger(told(change), site.name, change.fault if names else None, change)
     return None

@@ -29,7 +29,11 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
     own = share.main.part is Part.OWN and share.main.service == name
     if own and (troubled := behind(view, name, seconds=th.FITS * _delay(view, name))):
         return f"its dependency {troubled.name} is also unhealthy"
-    for _, other in others:
+    only_slow = all(harm.kind is HarmKind.WAITING for harm, _ in mine)
+    for harm, other in others:
+        failing = harm.kind is HarmKind.FAILURES and other.certain > th.MAJORITY
+        if only_slow and failing and other.name == share.place.through:
+            return f"its harm shows only in {other.name}, which is failing"
         if traced and (other.certain <= th.MAJORITY or other.place.through == name):
             continue
         if (
