@@ -10,7 +10,7 @@ from inquest.agent.state import State
 from inquest.agent.suspects import list_suspects, ranked
 from inquest.evidence.tables import Gap
 from inquest.faults import Fault
-from inquest.kube.findings import Change
+from inquest.kube.findings import Change, ChangeKind
 from inquest.mechanism import explain, trigger
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import MAX_CAUSES, MAX_TIMELINE, Cause, Diagnosis, Moment, Phase, Reason, Suspect
@@ -223,6 +223,8 @@ def _cleared(change: Change, proofs: list[Proof]) -> str:
     site = next((site for site in sites if site.name in change.services), None)
     if change.time > sites[0].view.context.onset + th.REPORTING:
         return ". Not the trigger: it came after the onset"
+    if change.kind is ChangeKind.JOB and not any(proof.trigger for proof in proofs):
+        return ""  # A Job can harm what it uses, and leave no trace of that.
     why = (
         trigger.cleared(site, change)
         if site

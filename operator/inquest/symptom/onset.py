@@ -90,11 +90,19 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
             # Latency drifts with the day's load, and that has no onset. A leak and its crashes do count.
             drift = [coarse] if meaning_of(coarse.key).role in ("resource", "saturation", "errors") else []
             found = [replace(episode, ended=coarse.ended, bulk=coarse.bulk) for episode in fine[:1]] or drift or found
-    if not found or step > th.REPORTING:
+    asked = {"errors" if measure == "failures" else measure for measure in alert.measures(spec)}
+
+    def noticed_one(episode: Episode) -> bool:
+        return meaning_of(episode.key).role in asked and not episode.ended
+
+    # Something else that has ended is not what was noticed, if spans show that.
+    other = bool(found and asked and found[0].ended and meaning_of(found[0].key).role not in asked)
+    if not found or other or step > th.REPORTING:
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
         closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]
         own = [episode for episode in detailed if episode.key.subject == subject and not episode.ended]
-        found = closer or (own if found[:1] and found[0].key.subject != subject else []) or found
+        wanted = [episode for episode in own if other and noticed_one(episode)]
+        found = wanted or closer or (own if found[:1] and found[0].key.subject != subject else []) or found
 
     reach = max(th.DETAIL, th.MIN_BASELINE * step)
     until = min(now, noticed + reach)
@@ -108,11 +116,11 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
             onset, False, min(place_cut(onset, onset + step, until, reach), now), None, step, next(iter(blips), None)
         )
     # An older trouble of another kind may run into the one that was noticed. The cut must lie inside that one.
-    asked = {"errors" if measure == "failures" else measure for measure in alert.measures(spec)}
     rivals = (e for e in found if e.score >= th.FITS * found[0].score and e.key.subject == found[0].key.subject)
-    main = next((e for e in rivals if meaning_of(e.key).role in asked and not e.ended), found[0])
+    main = next(filter(noticed_one, rivals), found[0])
     # Several series date each kind of harm, and one of them may be noisy before it. The baseline precedes every kind.
     strong = [e for e in found if e.score >= th.MAJORITY * main.score and abs(e.onset - main.onset) <= th.TAKES_EFFECT]
+    strong = [e for e in strong if not e.key.route or main.key.route]  # A rare route is slow now and then.
     kinds = {meaning_of(episode.key).role for episode in strong}
     onset = min(median_high(e.onset for e in strong if meaning_of(e.key).role == kind) for kind in kinds)
     cut = place_cut(onset, main.shown, min(main.bulk, until) if main.ended else until, reach)
