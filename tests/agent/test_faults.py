@@ -218,3 +218,8 @@ def test_a_step_in_memory_does_not_rename_a_shortage_of_cpu():
     ]
     recording.evidence = replace(recording.evidence, metrics=pa.concat_tables(metrics).sort_by("time"))
     assert causes(inquire(recording).finish()) == {("stock", "CpuSaturation")}
+
+
+def test_a_wait_outside_a_service_that_gets_far_more_requests_is_not_called_a_slow_network():
+    diagnosis = diagnose({"stock": Trouble(transit=0.4, gauges={"requests": 8.0})})
+    assert causes(diagnosis) == {("stock", "Latency")}

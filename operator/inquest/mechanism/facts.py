@@ -187,10 +187,25 @@ def in_transit(site: Site) -> Shown:
     on_edges = site.mostly(Part.TRANSIT) or (site.mostly(Part.CALL) and site.origin.service == site.name)
     if site.share.place.through and site.name not in (site.origin.service, site.origin.peer):
         return None  # The time is lost in the queue of a service that waits for it.
+    if _may_queue(site):
+        return None
     on_links = any(place.on_its_links for _, place in site.share.origins.values())
     return _when(
         on_links or (on_edges and _lost_time(site)), site.changed(Signal.TRANSIT_TIME) or _requests(site, "latency")
     )
+
+
+def _may_queue(site: Site) -> bool:
+    """Time on the way in is also how a wait for a worker looks. A slow network would delay its own calls too."""
+    view, name, origin = site.view, site.name, site.origin
+    lost = witnesses.transit(view, origin.service, name) if origin.peer == name else None
+    outgoing = [witnesses.transit(view, name, callee) for callee in view.graph.callees(name)]
+    one_way = lost and not any(delay and delay >= th.FITS * lost for delay in outgoing)
+    return bool(one_way and (witnesses.was_changed(view, name) or view.busier(name) or _more_in_progress(site)))
+
+
+def _more_in_progress(site: Site) -> list[Shift]:
+    return [shift for shift in site.changed(Signal.METRIC, "in_flight") if shift.change >= th.MIN_BASELINE]
 
 
 def _lost_time(site: Site) -> bool:
@@ -208,8 +223,7 @@ def queueing(site: Site) -> Shown:
     )
     if slow(site) is None or calling:
         return None
-    counted = [shift for shift in site.changed(Signal.METRIC, "in_flight") if shift.change >= th.MIN_BASELINE]
-    if counted and site.mostly(Part.TRANSIT, Part.UNANSWERED):
+    if (counted := _more_in_progress(site)) and site.mostly(Part.TRANSIT, Part.UNANSWERED):
         return counted
     if view.present.sampled("spans", site.name):
         return None
