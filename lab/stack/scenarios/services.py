@@ -47,7 +47,7 @@ def rollout_n_plus_one(shop: Shop) -> None:
     alert="RolloutStuck",
     service="orders",
     symptom="the rollout is stuck",
-    evidence=[state("Deployment", "orders", r"1\.6\.0"), log("orders", "TAX_SERVICE_URL")],
+    evidence=[state("Deployment", "orders", r"1\.6\.0"), state("Pod", "orders", "TAX_SERVICE_URL")],
 )
 def rollout_stuck(shop: Shop) -> None:
     """orders 1.6.0 cannot boot. The old pod keeps serving."""
