@@ -276,4 +276,18 @@ def test_a_long_batch_stops_without_a_word(how, code):
     ) as child:
         assert child.stdout.readline()
         child.send_signal(signal.SIGINT) if how == "interrupt" else child.stdout.close()
-        assert (child.wait(), child.stderr.read()) == (code, b"")
+        errors = child.communicate()[1] if how == "interrupt" else child.stderr.read()
+        assert (child.wait(), errors) == (code, b"")
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_command():
+    script = (
+        "import inquest.cli, inquest.cli.running\n"
+        "class Garbage:\n"
+        "    def __del__(self): raise KeyboardInterrupt\n"
+        "replay = inquest.cli.running.replay\n"
+        "inquest.cli.running.replay = lambda *given: (Garbage() and None) or replay(*given)\n"
+        "inquest.cli.inquest()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "replay", QUIET], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, b"", b"")

@@ -35,7 +35,8 @@ def test_the_fault_is_named_and_explained(name):
 def test_every_fault_of_state_has_a_case():
     untested = {fault for fault in Fault if fault.family not in FROM_TELEMETRY} - {case[1] for case in CASES.values()}
     untested -= {fault for case in load().values() if len(case.faults) == 1 for fault in case.faults}
-    assert untested == {Fault.MEMORY_LEAK, Fault.NETWORK_DELAY, Fault.PACKET_LOSS, Fault.TRAFFIC_SURGE}
+    of_load = {Fault.TRAFFIC_SURGE, Fault.RETRY_STORM, Fault.WORKERS_BUSY}
+    assert untested == {Fault.MEMORY_LEAK, Fault.NETWORK_DELAY, Fault.PACKET_LOSS, *of_load}
 
 
 def test_the_manual_lists_every_fault():

@@ -57,6 +57,15 @@ class _Commands(click.Group):
         return super().parse_args(ctx, [*args[at : at + 1], *args[:at], *args[at + 1 :]])
 
     def invoke(self, ctx: click.Context) -> Any:
+        usual = sys.unraisablehook
+
+        def unraisable(event: "sys.UnraisableHookArgs") -> None:
+            """Python drops a Ctrl-C that lands in a finalizer, and the command would go on."""
+            if event.exc_type is KeyboardInterrupt:
+                os._exit(Exit.INTERRUPTED)
+            usual(event)
+
+        sys.unraisablehook = unraisable
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -68,6 +77,8 @@ class _Commands(click.Group):
         except Exception as error:
             complain(explain(error))
             ctx.exit(Exit.FAILED)
+        finally:
+            sys.unraisablehook = usual
 
 
 def _takes_value(before: list[str]) -> bool:
