@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 import pytest
 
 from inquest.attribution import shares
+from inquest.attribution.places import behind
+from inquest.signals.graph import CallGraph
 from inquest.symptom import HarmKind, harms
 from tests.agent.sketch import CLIENTS, ONSET, START, Trouble, causes, diagnose, inquire, record
 
@@ -135,3 +137,11 @@ def test_lookups_that_fail_in_one_service_only_do_not_convict_the_clusters_dns()
         unreachable="dial tcp: lookup {} on 10.96.0.10:53: read udp 10.1.0.4:4321->10.96.0.10:53: i/o timeout"
     )
     assert diagnose({"stock": lost, "billing": lost}).causes == []
+
+
+def test_a_service_that_hangs_passes_no_blame_to_a_busy_database_while_its_other_dependency_fails():
+    troubles = {"stock": Trouble(fails=1.0), "db": Trouble(gauges={"db_lock_waits": 9})}
+    view = inquire(record(troubles, database=True)).look()["view"]
+    view.graph = CallGraph({("orders", "db"), ("orders", "stock")})
+    place = behind(view, "orders", seconds=1.0)
+    assert (place.name, place.doubt) == ("db", "orders could also be waiting for stock")

@@ -86,3 +86,8 @@ def test_a_resource_that_steps_up_and_hurts_no_request_proves_nothing(scenario):
 def test_without_traces_the_callers_of_a_hidden_culprit_are_not_confirmed(scenario):
     recording, truth = simulate(scenario, seed=1, variant=Variant.NO_TRACES)
     assert attack(recording, truth.culprits).fooled == []
+
+
+def test_a_service_that_became_slow_together_with_others_is_not_proven_by_its_own_delay():
+    others = [series(name, "latency_mean", 0.02, 0.5) + series(name, "requests", 20) for name in ("mail", "ads")]
+    assert not shop(*others).test(blame("cart")).proof

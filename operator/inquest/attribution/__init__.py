@@ -76,7 +76,8 @@ def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
     if len(strained := [node for node in hosts if witnesses.strained(view, node)]) == 1:
         return Place(strained[0], Kind.NODE, through=place.name)
     others = wording.listing(sorted(alike - {place.name})[:3])
-    return replace(place, doubt=place.doubt or f"{others} became slow at the same time, so they may share a cause")
+    doubt = place.doubt or f"{others} became slow at the same time, so they may share a cause"
+    return replace(place, doubt=doubt, among_many=True)
 
 
 def _slow_alone(view: Comparison) -> dict[str, float]:

@@ -51,6 +51,8 @@ class Place:
     """The service whose harm it was at first sight, and that only waits for it."""
     on_its_links: bool = False
     """The delay shows on all sides of it at once, as when its network is slow."""
+    among_many: bool = False
+    """Other services became slow by themselves at the same time, so its own harm says nothing of the cause."""
 
 
 @dataclass

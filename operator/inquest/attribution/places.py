@@ -293,7 +293,9 @@ def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, second
     holding = [mechanism for mechanism in view.context.mechanisms if mechanism.holds_up_callers]
     for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
         if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):
-            return Place(callee, through=name)
+            apart = (c for c in known if callee not in (c, *view.graph.below(c)))
+            failing = next((c for c in apart if _trouble(view, c, math.inf)), None)
+            return Place(callee, through=name, doubt=f"{name} could also be waiting for {failing}" if failing else "")
     own = view.requests("latency", name)
     least = max(seconds, th.FACTOR * own.usual, th.MINOR * own.change) if own else seconds
     sizes = sorted((_trouble(view, callee, least), callee) for callee in ([] if quietly else known))

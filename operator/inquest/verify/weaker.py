@@ -77,7 +77,7 @@ def _room(look: Comparison, harm: Harm, own: Harm) -> Share | None:
     name, found = own.key.subject, shares(look, harm)
     mine = next((share for share in found if share.name == name), None)
     others = [share for share in found if share is not mine]
-    if sum(share.certain for share in others) >= th.MAJORITY:
+    if sum(share.certain for share in others) >= th.MAJORITY or (mine and mine.place.among_many):
         return None
     if harm.kind is HarmKind.SKIPPED_STEP:
         # Where requests stop right after a call, the share is split, and the caller's harm cannot decide it.
