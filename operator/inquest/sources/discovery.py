@@ -237,7 +237,9 @@ class Discovery:
         gaps = [Gap("metrics", warning) for warning in sorted(set(self._warnings))]  # Whole feeds may be missing.
         for convention in {each.counter: each for each in reversed(unplaced)}.values():
             fix = convention.namespace_fix or "Add a namespace label to them"
-            unread = f"Prometheus has metrics that name no namespace, so they were not read: {convention.name}"
+            joined = any(feed.main_metric == convention.counter for feed in feeds if feed.join)
+            which = "only those that target_info places were read" if joined else "they were not read"
+            unread = f"Prometheus has metrics that name no namespace, so {which}: {convention.name}"
             gaps.append(Gap("metrics", f"{unread}. {fix}, or set prometheus.namespace.", unset=True))
         cluster = self._settings.cluster
         # A mistyped cluster.name hides every series, which others without a namespace would not explain.
