@@ -242,6 +242,10 @@ class Verifier:
 
     def _recovered(self, harm: Harm) -> bool:
         window = self.view.window
+        tail = self.view.during(Window(window.end - max(window.seconds / 3, 2 * th.BLOCK), window.end))
+        shift = tail.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
+        if self._timing.ended:  # That is of the series which dated the symptom, and this harm may outlast it.
+            return self._timing.ended > tail.window.start or not (shift and shift.holds)
         if harm.measure and self.read_at > window.end + th.RECENT + self._timing.step:
             recent = Window(max(window.end, self.read_at - self._timing.reach), self.read_at)
             now = Signals(self._source.read(recent, ["metrics"]).during(recent), recent, self._context.cluster)
@@ -250,10 +254,6 @@ class Verifier:
             )
             if later:
                 return later.size < 1
-        tail = self.view.during(Window(window.end - max(window.seconds / 3, 2 * th.BLOCK), window.end))
-        shift = tail.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)
-        if self._timing.ended:  # That is of the series which dated the symptom, and this harm may outlast it.
-            return self._timing.ended > tail.window.start or not (shift and shift.holds)
         return bool(shift and shift.count >= th.FEW and shift.change < th.MINOR * harm.shift.change and shift.size < 1)
 
     def _name_may_change(self, site: Site, explanation: Explanation, cause: Trigger | None) -> bool:
