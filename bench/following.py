@@ -1,8 +1,8 @@
 """One replica follows 200 incidents: `python -m bench.following`.
 
-Each incident has a finding in Kubernetes' state and failing requests in Prometheus, and none of them ends. Each
-shop is investigated once, and its verdict is copied. The requests are counted by the servers themselves, and
-memory is the resident set.
+Each incident has failing requests in Prometheus, and none of them ends. Each shop is investigated once, and its verdict
+is copied. The servers themselves count the requests, and memory is the resident set. The report says how many of the
+incidents also have objects to watch.
 """
 
 import argparse
