@@ -25,10 +25,10 @@ MAX_ROUNDS = 3
 def hypothesise(state: State) -> State:
     """The rules always propose. A model's hypotheses are kept in the status, as they would cost another call."""
     work = state["work"]
-    # Each test raises the bar for the next, so the rules' faint guesses wait until a model has had its turns.
-    faint = work.cycle > 0 and (state["run"].model is None or work.rounds >= MAX_ROUNDS)
     proposed = [*rules.propose(state["candidates"], faint=False), *work.pending]
-    proposed += [each for each in rules.propose(state["candidates"], faint=faint) if each not in proposed]
+    # Each test raises the bar for the next, so the rules' faint guesses wait until a model has had its turns.
+    if work.cycle > 0 and (state["run"].model is None or work.rounds >= MAX_ROUNDS):
+        proposed += [each for each in rules.propose(state["candidates"], faint=True) if each not in proposed]
     known = {test.claim for test in work.tested}
     if names := dict.fromkeys(f"{each.name} ({each.fault})" for each in proposed if _claim(each) not in known):
         message = f"Testing {wording.listing(list(names)[:4])} on held-back data."

@@ -40,6 +40,8 @@ def _stale(view: Comparison, name: str) -> Place | None:
 
 def _wrong(view: Comparison, name: str) -> Place | None:
     """Its other callers fail on it in the same way, or something else has begun to answer in its place."""
+    if not _fails_anew(view, name):
+        return None
     commonest = view.once("failures after calls", lambda: _commonest(view))
     if (failure := commonest.get(name)) is None:
         return None
@@ -54,6 +56,10 @@ def _wrong(view: Comparison, name: str) -> Place | None:
     rate = view.rate(failure.callee)
     quiet = rate and rate[1] < th.MAJORITY * rate[0]
     return Place(failure.callee, doubt="" if quiet else "its spans may only be lost", through=name)
+
+
+def _fails_anew(view: Comparison, name: str) -> bool:
+    return view.changed(Key(Signal.ERRORS, name)) is not None
 
 
 def _commonest(view: Comparison) -> dict[str, Failure]:
@@ -76,7 +82,6 @@ def _commonest(view: Comparison) -> dict[str, Failure]:
     found = {}
     for name, each in counts.items():
         [(failure, count)] = each.most_common(1)
-        new = view.changed(Key(Signal.ERRORS, name))
-        if failure and new and count >= th.FEW and count > th.MAJORITY * each.total():
+        if failure and _fails_anew(view, name) and count >= th.FEW and count > th.MAJORITY * each.total():
             found[name] = failure
     return found

@@ -20,6 +20,7 @@ from inquest.signals.meaning import meaning_of
 from inquest.symptom import Harm, HarmKind, calls_known, harms, of_requests, scope
 from inquest.verify import timing
 from inquest.verify.outcome import Rule
+from inquest.verify.ownership import share_of
 from inquest.verify.predictions import key_of
 
 _KINDS = {
@@ -75,7 +76,7 @@ def _predicted(look: Comparison, hypothesis: Hypothesis, name: str) -> Iterator[
 def _room(look: Comparison, harm: Harm, own: Harm) -> Share | None:
     """The place's share, if the harm may be mostly its own and its own harm is of a size that fits."""
     name, found = own.key.subject, shares(look, harm)
-    mine = next((share for share in found if share.name == name), None)
+    mine = share_of(look, harm, name)
     others = [share for share in found if share is not mine]
     if sum(share.certain for share in others) >= th.MAJORITY or (mine and mine.place.among_many):
         return None
