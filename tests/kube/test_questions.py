@@ -163,3 +163,33 @@ def test_the_manual_has_a_row_for_each_alert_of_the_lab():
     root = Path(__file__).parents[2]
     used = {n for p in (root / "lab/cases/troubles").iterdir() for n in re.findall(r"alertname: (\w+)", p.read_text())}
     assert used <= set(re.findall(r"`(\w+)`", (root / "docs/alerts.md").read_text()))
+
+
+def test_a_quota_that_has_been_full_for_minutes_needs_no_long_second_look(w):
+    written = {"managedFields": [{"manager": "kube-controller-manager", "subresource": "status", "time": ago(600)}]}
+    w.add("ResourceQuota", "team", metadata=written, status={"hard": {"pods": "3"}, "used": {"pods": "3"}})
+    [finding] = answers(w, ask("KubeQuotaFullyUsed", "ResourceQuota", "team"))
+    assert (finding.fault, finding.lasting) == (Fault.POD_QUOTA_EXCEEDED, True)
+
+
+@pytest.mark.parametrize("log_ends", [5, 280])
+@pytest.mark.parametrize(("errors", "steady"), [(8, True), (2, False)])
+def test_errors_are_steady_by_the_end_of_the_log_that_was_read(w, log_ends, errors, steady):
+    w.log("web", "INFO order stored", times=110, age=log_ends + 30)
+    w.log("web", "ERROR the order was not stored", times=errors, age=log_ends)
+    assert bool(answers(w, Spec(service="web", symptom="orders fail"))) == steady
+
+
+@pytest.mark.parametrize(("zone", "culprit"), [("a", "db"), ("b", "n2")])
+def test_a_dead_node_keeps_a_pod_pending_only_if_its_volume_could_be_used_there(w, zone, culprit):
+    with_claim(w)
+    w["PersistentVolumeClaim", "data"]["spec"] = {"volumeName": "disk"}
+    terms = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]}]
+    w.add("PersistentVolume", "disk", spec={"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}})
+    w.pod("cart")["spec"]["nodeName"] = "n1"
+    dead = w.node("n2", {"zone": zone})
+    dead["status"]["conditions"] = [condition("Ready", "Unknown", DAY)]
+    w.pending(
+        w.pod("db"), "1 node(s) had untolerated taint {unreachable: }, 1 node(s) had volume node affinity conflict"
+    )
+    assert [finding.name for finding in answers(w, Spec(service="db"))] == [culprit]

@@ -34,7 +34,7 @@ def gaps(state: State) -> list[Gap]:
     if (
         subject
         and view.present.services
-        and subject not in {*view.present.services, *question.cluster.nodes}
+        and subject not in {*view.present.services, *question.cluster.nodes, state["run"].source.namespace}
         and subject not in view.graph
     ):
         found.append(Gap("objects", f"No workload or telemetry is named {subject}; is spec.service right?"))

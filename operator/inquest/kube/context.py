@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -188,10 +188,13 @@ class Context:
         lines = pc.coalesce(logs["exception"], logs["line"]).drop_null()
         return list(pc.utf8_slice_codeunits(lines.slice(max(len(lines) - LAST_LINES, 0)), 0, LINE_LENGTH).to_pylist())
 
-    def lines_of(self, service: str, seconds: float) -> int:
-        """How many lines the service logged in the last seconds."""
-        logs, start = self.telemetry.logs, pa.scalar(round((self.now - seconds) * 1e6), TIME)
-        return pc.sum(pc.and_(pc.equal(logs["service"], service), pc.greater(logs["time"], start))).as_py() or 0
+    def share_of_log(self, service: str, times: Sequence[float | None], seconds: float) -> float:
+        """The share that these lines have in the service's last seconds of log. Zero if they are only a few."""
+        logs, start = self.telemetry.logs, self._logs_end - seconds
+        late = pc.greater(logs["time"], pa.scalar(round(start * 1e6), TIME))
+        total: int = pc.sum(pc.and_(pc.equal(logs["service"], service), late)).as_py() or 0
+        count = sum((time or 0) > start for time in times)
+        return count / max(total, count) if count >= MIN_LINES else 0.0
 
     def grep(self, pattern: str, most: int = 20_000, service: str | None = None) -> list[Line]:
         """The last lines that match, whatever their case."""

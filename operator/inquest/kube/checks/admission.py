@@ -16,6 +16,7 @@ from inquest.kube.objects import (
     each,
     edited,
     kubectl,
+    latest,
     name_of,
     part,
     quantity,
@@ -70,7 +71,8 @@ def full_quotas(context: Context) -> Iterator[Finding]:
                 problem = quota_problem(context, name, resource, statement + _largest_user(context, resource))
                 weight, query = HARM if asked else 2 * ODDITY, problem.query or ""
                 namespace = context.snapshot.namespace
-                found = finding_about(namespace, problem.fault, problem.statement, query, weight, None, problem.steps)
+                since = latest(when(write, "time") for write in each(quota, "metadata", "managedFields"))
+                found = finding_about(namespace, problem.fault, problem.statement, query, weight, since, problem.steps)
                 yield replace(found, kind=Kind.NAMESPACE, victims=frozenset())
 
 

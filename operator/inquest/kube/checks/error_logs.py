@@ -5,7 +5,7 @@ Where its requests are measured, they decide whether such errors matter, and the
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inquest.faults import Fault
@@ -30,11 +30,11 @@ def steady_errors(context: Context) -> Iterator[Finding]:
     name = context.question.subject or ""
     if name not in context.snapshot.named:
         return
-    workload, recent = context.snapshot.named[name][0], context.lines_of(name, LOG_LAG)
+    workload = context.snapshot.named[name][0]
     decides = context.matters(name) and context.question.mentions(_FAILING) and not context.question.spec.subject
     calls = [c for c in context.by(name) if c.count >= MIN_LINES and not _TELEMETRY.search(c.target)]
     if calls:
-        steady = sum(time > context.now - LOG_LAG for time in calls[0].times) >= max(STEADY * recent, MIN_LINES)
+        steady = _steady(context, name, calls[0].times)
         yield _failed_calls(context, calls[0], HARM - 0.05 if steady and decides else DOUBTFUL - 0.1)
         return
     errors = context.still_logged(context.grep(ERROR_LINE, service=name), ERROR_LINE).get(name, [])
@@ -44,9 +44,8 @@ def steady_errors(context: Context) -> Iterator[Finding]:
     lines = max(wordings.values(), key=len, default=[])
     if len(lines) < MIN_LINES:
         return
-    current = sum((line.time or 0) > context.now - LOG_LAG for line in errors)
     relayed = any(c.caller == name for c in context.answered) or _TELEMETRY.search(lines[-1].text)
-    steady = current >= max(STEADY * recent, MIN_LINES) and not relayed and decides
+    steady = _steady(context, name, [line.time for line in errors]) and not relayed and decides
     said = root_error(readable([lines[-1].text])) or lines[-1].text
     statement = f"{workload} logs the same error again and again, {len(lines)} times so far: {quote(said)}"
     since, query = earliest(line.time for line in lines), context.kubectl("logs", workload.ref, "--tail=50")
@@ -55,6 +54,11 @@ def steady_errors(context: Context) -> Iterator[Finding]:
     evidence = [f"It began when {change.statement}"] if change else []
     weight = HARM - 0.08 if steady else DOUBTFUL - 0.25
     yield finding_about(name, Fault.ERRORS, statement, query, weight, since, steps, evidence)
+
+
+def _steady(context: Context, service: str, times: Sequence[float | None]) -> bool:
+    """The logs that were read end at the cut, which may be soon after the errors began."""
+    return any(context.share_of_log(service, times, seconds) >= STEADY for seconds in (LOG_LAG, LOG_LAG / 4))
 
 
 def _failed_calls(context: Context, call: Complaint, weight: float) -> Finding:

@@ -57,14 +57,15 @@ def unschedulable(context: Context, pod: Pod) -> Problem | None:
         return None
     nodes = list(context.all("Node").values()) if context.snapshot.complete("Node") else []
     wanted = [node for node in nodes if _selected(pod, node) and _affine(pod, node)]
-    for node in wanted:
+    pins = _volume_affinities(context, pod)
+    for node in (node for node in wanted if all(_meets(terms, node) for terms in pins.values())):
         broken = node_problem(context, node) if "taint" in message and _room(pod, node) else None
         if broken and (pod.born or 0) - (broken.since or 0) < RECENT:
             return broken
     steps: tuple[str, ...] = (edit(context.snapshot, pod.workload, "Add a node that fits, or ask for less"),)
     if (fault := _commonest(message, _LATE)) and not (fault is Fault.UNSCHEDULABLE and _VOLUME_ZONE.search(message)):
         why = _no_room(pod, fault, wanted, message)
-    elif pinned := _pinned_volume(context, pod, message):
+    elif pinned := _pinned_volume(pins, message):
         fault, why, steps = (
             Fault.UNSCHEDULABLE,
             pinned,
@@ -94,17 +95,19 @@ def unschedulable(context: Context, pod: Pod) -> Problem | None:
     return Problem(fault, statement, evidence, steps, since=pod.born, settling=growing, shared=shared)
 
 
-def _pinned_volume(context: Context, pod: Pod, message: str) -> str | None:
+def _volume_affinities(context: Context, pod: Pod) -> dict[str, list[Json]]:
+    """The pod's volumes that only some nodes can use, each with its node selector terms."""
+    claims = (dig(volume, "persistentVolumeClaim", "claimName") for volume in each(pod.spec, "volumes"))
+    names = (dig(context.all("PersistentVolumeClaim").get(claim), "spec", "volumeName") for claim in claims)
+    volumes, required = context.all("PersistentVolume"), ("spec", "nodeAffinity", "required", "nodeSelectorTerms")
+    return {name: terms for name in names if (terms := each(volumes.get(name), *required))}
+
+
+def _pinned_volume(pins: dict[str, list[Json]], message: str) -> str | None:
     if not _VOLUME_ZONE.search(message):
         return None
-    for claim in (dig(volume, "persistentVolumeClaim", "claimName") for volume in each(pod.spec, "volumes")):
-        name = dig(context.all("PersistentVolumeClaim").get(claim), "spec", "volumeName")
-        if terms := each(
-            context.all("PersistentVolume").get(name), "spec", "nodeAffinity", "required", "nodeSelectorTerms"
-        ):
-            return (
-                f"its volume {name} can be used only on nodes with {' or '.join(map(spell, terms))}, and none is free"
-            )
+    for name, terms in pins.items():
+        return f"its volume {name} can be used only on nodes with {' or '.join(map(spell, terms))}, and none is free"
     return quote(message).rstrip(".")
 
 
@@ -186,10 +189,14 @@ def _selected(pod: Pod, node: Json) -> bool:
 
 
 def _affine(pod: Pod, node: Json) -> bool:
+    return not _terms(pod) or _meets(_terms(pod), node)
+
+
+def _meets(terms: list[Json], node: Json) -> bool:
     fields = {"metadata.name": name_of(node)}
-    return not _terms(pod) or any(
+    return any(
         selects(term, labels_of(node)) and selects({"matchExpressions": term.get("matchFields")}, fields)
-        for term in _terms(pod)
+        for term in terms
     )
 
 
