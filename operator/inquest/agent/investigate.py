@@ -66,7 +66,9 @@ def gather(state: State) -> State:
     run, question, timing, work = state["run"], state["question"], state["timing"], state["work"]
     past, most = Past(run.source, timing.cut), FOCUS[bool(work.cycle)]
     had = state.get("gathered")
-    if had and had.settled and (had.focus is None or len(had.focus) >= min(most, len(had.baseline.services))):
+    # Rows that were late can only have come if the run has waited for them.
+    current = had and (had.settled or not work.waited)
+    if had and current and (had.focus is None or len(had.focus) >= min(most, len(had.baseline.services))):
         return {}
     focus = None
     if len(question.cluster.services) > most or (had and had.focus):

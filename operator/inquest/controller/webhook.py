@@ -19,6 +19,7 @@ from inquest.controller.alerts import Alert, Message, parse
 from inquest.controller.api import ApiError, Gone
 from inquest.controller.intake import Intake
 from inquest.settings.controller import NAMESPACE, ControllerSettings, secret
+from inquest.sources.priority import PRIORITY
 
 MAX_BODY = 16 * 2**20  # ten thousand alerts as kube-prometheus writes them
 NAMESPACES_AT_ONCE = 16  # so that one message about a whole cluster leaves connections for the runs
@@ -97,7 +98,8 @@ class Webhook:
                 tally["refused", "NoSuchNamespace" if isinstance(error, Gone) else "NotStored"] += len(alerts)
                 problems.append(str(error))
 
-        await asyncio.gather(*(store(*pair) for pair in by_namespace.items()))
+        with PRIORITY.urgent():
+            await asyncio.gather(*(store(*pair) for pair in by_namespace.items()))
         answer = {"stored": 0, "skipped": 0, "refused": 0}
         for (outcome, reason), count in (+tally).items():
             metrics.ALERTS.labels(outcome, reason).inc(count)

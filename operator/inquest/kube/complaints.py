@@ -86,7 +86,11 @@ _OWN_FIELDS = re.compile(
 _READ_MORE = re.compile(r"\b(?:see|visit|refer|look at|read|more info|documentation)\b[^/]{0,120}https?://\S+")
 # A gRPC status other than these two came from the callee, so the error inside it is the callee's own complaint.
 _RELAYED = re.compile(r"rpc error: code = (?!unavailable|deadlineexceeded)")
-_VOLATILE = r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b[0-9a-f]{8}[0-9a-f-]{8,}\b|\b\d{6,}\b"
+# Times, ids and memory addresses; and numbers in a URL's path or query.
+_VOLATILE = (
+    r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b[0-9a-f]{8}[0-9a-f-]{8,}\b|\b\d{6,}\b|\b0x[0-9a-f]+"
+    r"|(?:/|[?&]\w+=)\d+(?:[\s/&?\"']|$)"
+)
 LINE_LENGTH = 2000
 """A client names the error and the host early; the rest of a long line is a stack or a payload."""
 MAX_WORDINGS = 20_000

@@ -1,5 +1,6 @@
 """The queries of one read, sent in few requests."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,11 @@ from typing import NamedTuple
 from inquest.errors import SourceError
 from inquest.evidence.tables import Gap, Window
 from inquest.sources.feeds import PERCENTILE, AnyFeed, RequestFeed, SignalFeed
+from inquest.sources.fetched import Fetched, part_of
 from inquest.sources.promapi import Answer, Grid, PromApi
 from inquest.sources.scope import MAX_FOCUS, Scope, one_of, quote
 from inquest.sources.series import View, service_of
+from inquest.thresholds import DETAIL
 
 MAX_ROUTE_SERIES = 500  # Of one feed in one read. Beyond it, routes are read only for the services in focus.
 MAX_BATCH_TEXT = 4000  # Characters. Encoded, they keep a URL under the 8 KiB that proxies allow.
@@ -58,21 +61,34 @@ def plan_queries(scope: Scope, feed: AnyFeed, focus: Collection[str], only: Coll
 
 
 def run_queries(
-    api: PromApi, scope: Scope, planned: dict[AnyFeed, list[Query]], window: Window, limit: int
+    api: PromApi, scope: Scope, planned: dict[AnyFeed, list[Query]], window: Window, limit: int, fetched: Fetched | None
 ) -> dict[AnyFeed, Answers]:
-    batches = [(feed, batch) for feed, all in planned.items() for batch in _batches(scope, feed, all, window)]
+    """With `fetched`, only what it lacks is asked for. Its first read reaches further back, to the usual baseline."""
+    asked, wide = time.time(), Window(window.start - DETAIL * (fetched is not None and not fetched), window.end)
+    answers = {feed: Answers() for feed, all in planned.items() if all}
+    batches: list[tuple[AnyFeed, list[Query]]] = []
+    for feed in answers:
+        grid, missing = Grid.over(window, feed.step), []
+        for each in planned[feed]:
+            if fetched and (known := fetched.get(each.query, grid)):
+                answers[feed].views[each.view][each.part] = known
+            elif grid.size:
+                missing.append(each)
+        batches += [(feed, batch) for batch in _batches(scope, feed, missing, wide)]
 
     def send(item: tuple[AnyFeed, list[Query]]) -> list[Answer]:
-        grid = Grid.over(window, item[0].step)
+        grid = Grid.over(wide, item[0].step)
         return api.ranges([each.query for each in item[1]], grid, limit, "Raise prometheus.max_series")
 
-    answers = {feed: Answers() for feed, all in planned.items() if all}
     for (feed, batch), results in zip(batches, api.client.each(send, batches), strict=True):
         if isinstance(results, SourceError):
             answers[feed].gaps.append(Gap("metrics", str(results)))
             continue
+        whole, grid = Grid.over(wide, feed.step), Grid.over(window, feed.step)
         for each, result in zip(batch, results, strict=True):
-            answers[feed].views[each.view][each.part] = result
+            answers[feed].views[each.view][each.part] = result if whole == grid else part_of(result, whole, grid)
+            if fetched is not None:
+                fetched.keep(each.query, whole, result, asked)
     return answers
 
 

@@ -22,6 +22,7 @@ from inquest.errors import SourceError
 from inquest.evidence.redaction import redact
 from inquest.settings.sources import Backend, Limits
 from inquest.sources.access import Access, from_settings, without_credentials
+from inquest.sources.priority import PRIORITY
 
 MAX_BYTES = 32 << 20  # Holds a trace of 20,000 spans or a page of 500 large pods, and parses in under a second.
 PAUSES = (0.1, 0.4)  # Before each retry: enough for a dropped connection, too little to hold up a verdict.
@@ -98,6 +99,7 @@ class Client(ABC, Generic[C]):
 
     def call(self, send: Callable[[Attempt[C]], T]) -> T:
         """Sends a read when it has its turn, and again after a failure that may pass."""
+        PRIORITY.give_way()
         deadline = time.monotonic() + self._limits.timeout
         if not self._slots.acquire(timeout=self._limits.timeout):
             raise self._too_slow()

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from inquest.sources.batches import plan_queries, run_queries
 from inquest.sources.cache import Cache
 from inquest.sources.discovery import Discovery, Found
 from inquest.sources.feeds import PERCENTILE, AnyFeed, RequestFeed
+from inquest.sources.fetched import Fetched
 from inquest.sources.intervals import USUAL_INTERVAL
 from inquest.sources.origins import Origins, Subject
 from inquest.sources.promapi import Grid, PromApi
@@ -60,6 +62,7 @@ class Metrics:
         self._prometheus, self._around = prometheus, around
         self._settings, self._api = prometheus.settings.prometheus, prometheus.api
         self._found: dict[str, Found] = {}
+        self._fetched: defaultdict[str, Fetched] = defaultdict(Fetched)
         self.origins = Origins()
 
     def found(self, namespace: str) -> Found:
@@ -148,7 +151,8 @@ class Metrics:
         """Reads the feeds side by side. With `only`, just those metrics, and for whole services."""
         planned = {feed: plan_queries(scope, feed, focus, only) for feed in feeds}
         servers = sum(isinstance(feed, RequestFeed) and feed.essential for feed in feeds)
-        for feed, answers in run_queries(self._api, scope, planned, window, self._settings.max_series).items():
+        fetched = None if only else self._fetched[scope.namespace]
+        for feed, answers in run_queries(self._api, scope, planned, window, self._settings.max_series, fetched).items():
             rows: list[Row] = []
             for view, parts in answers.views.items():
                 if isinstance(feed, RequestFeed):
