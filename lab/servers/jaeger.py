@@ -106,7 +106,8 @@ def jaeger2_config(
         },
         "receivers": {"otlp": {"protocols": {"http": {"endpoint": otlp}}}},
         "processors": {"batch": {}},
-        "connectors": {"spanmetrics": {"metrics_flush_interval": flush}},
+        # Without an expiry, the series of every closed shop would be scraped for ever.
+        "connectors": {"spanmetrics": {"metrics_flush_interval": flush, "metrics_expiration": "5m"}},
         "exporters": {"jaeger_storage_exporter": {"trace_storage": "memory"}, "prometheus": {"endpoint": metrics}},
         "service": {
             "extensions": ["jaeger_storage", "jaeger_query"],
