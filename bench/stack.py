@@ -1,6 +1,8 @@
 """Grades the stack's runs: `python -m bench.stack FOLDER [CASE...]`, after `python -m lab.stack --out FOLDER`."""
 
 import json
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -21,21 +23,22 @@ from lab.stack.trial import problems, verdict
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cases", nargs=-1)
 @click.option("--live", is_flag=True, help="Report the operator's verdicts, and replay nothing.")
+@click.option("--spans/--no-spans", default=True, help="Replay without the spans. Span metrics stay.")
 @click.option("--jobs", default=1, type=click.IntRange(1), help="Replays side by side.")
 @click.option("--verbose", "-v", is_flag=True, help="Also say what was expected and what was told, for each miss.")
-def main(folder: Path, cases: tuple[str, ...], live: bool, jobs: int, verbose: bool) -> None:
-    """Replay the full recordings in FOLDER, and grade them by its labels.jsonl. Exits with 1 unless all are right."""
+def main(folder: Path, cases: tuple[str, ...], live: bool, spans: bool, jobs: int, verbose: bool) -> None:
+    """Replay the recordings in FOLDER, and grade them by its labels.jsonl. Exits with 1 unless all are right."""
     if not (file := folder / "labels.jsonl").exists():
         raise click.UsageError(f"{folder} has no labels.jsonl.")
     labels = {label["case"]: label for label in map(json.loads, file.read_text().splitlines())}
-    labels = {case: label for case, label in labels.items() if ("grade" in label if live else (folder / case).exists())}
+    labels = {case: label for case, label in labels.items() if "grade" in label or not live}
     if unknown := set(cases) - labels.keys():
         raise click.UsageError(f"{folder} has no such run of {', '.join(sorted(unknown))}.")
     if not (results := [labels[case] for case in cases or sorted(labels)]):
-        raise click.UsageError(f"{folder} has no {'live runs' if live else 'full recordings'}.")
+        raise click.UsageError(f"{folder} has no {'live runs' if live else 'recordings'}.")
     if not live:
         with ProcessPoolExecutor(jobs) as pool:
-            results = list(pool.map(partial(replayed, folder), results))
+            results = list(pool.map(partial(replayed, folder, spans=spans), results))
     for result in results:
         click.echo(f"{result['grade']:13}{result['case']:24}{result['verdict']}")
         if verbose and result["grade"] != "right":
@@ -47,8 +50,12 @@ def main(folder: Path, cases: tuple[str, ...], live: bool, jobs: int, verbose: b
     raise SystemExit(any(result["grade"] != "right" for result in results))
 
 
-def replayed(folder: Path, label: Object) -> Object:
-    status = replay(folder / label["case"], load(None)).wire()["status"]
+def replayed(folder: Path, label: Object, *, spans: bool) -> Object:
+    """From the full recording if there is one, or else from what one live run read."""
+    recording = next((each for each in [folder / label["case"]] if each.exists()), folder / "runs" / label["case"])
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(recording, copy, ignore=None if spans else shutil.ignore_patterns("spans*"), dirs_exist_ok=True)
+        status = replay(Path(copy), load(None)).wire()["status"]
     answer = Answer(**{field.name: label[field.name] for field in fields(Answer)})
     return label | {"grade": answer.grade(status), "verdict": verdict(status), "told": status.get("summary", "")}
 
