@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 
 from bench.estate import INVESTIGATIONS, Estate, estate, finished, report, worked
+from inquest.controller.stored import Stored
 from lab.servers import Operator, Server, wait_for
 from lab.servers.kubernetes import Object
 
@@ -79,7 +80,9 @@ def main() -> None:
     verdicts: dict[str, set[str]] = defaultdict(set)
     for version in versions:
         if finished(version) or version["metadata"]["uid"] in verdicts:
-            verdicts[version["metadata"]["uid"]].add(json.dumps(version["status"], sort_keys=True))
+            # Following an incident goes on after its verdict, and writes the rest of the status.
+            verdict = Stored(version).diagnosis, version["status"]["workflow"].get("finishedAt")
+            verdicts[version["metadata"]["uid"]].add(json.dumps(verdict, sort_keys=True))
     once = sum(len(each) == 1 for each in verdicts.values())
     explained = sum(bool(each["status"].get("reason") and each["status"].get("summary")) for each in ends)
     outcomes = Counter(map(site.judge, ends))
