@@ -265,6 +265,13 @@ def test_completion_in_a_real_bash():
     assert subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True).stdout == "json\n"
 
 
+def test_a_batch_on_several_cores_keeps_its_order_and_its_results():
+    folders = [QUIET, "gone", QUIET, "lost", QUIET]
+    done = subprocess.run([sys.executable, "-m", "inquest", "replay", "-ojson", *folders], capture_output=True)
+    alone = [json.loads(run("replay", "-ojson", folder).stdout) for folder in folders]
+    assert (done.returncode, list(map(json.loads, done.stdout.splitlines()))) == (1, alone)
+
+
 @pytest.mark.parametrize(("how", "code"), [("interrupt", 130), ("close the pipe", 141)])
 def test_a_long_batch_stops_without_a_word(how, code):
     command = [sys.executable, "-m", "inquest", "replay", "-o", "json", *[QUIET] * 500]
@@ -286,7 +293,7 @@ def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_command():
         "class Garbage:\n"
         "    def __del__(self): raise KeyboardInterrupt\n"
         "replay = inquest.cli.running.replay\n"
-        "inquest.cli.running.replay = lambda *given: (Garbage() and None) or replay(*given)\n"
+        "inquest.cli.running.replay = lambda *given, **named: (Garbage() and None) or replay(*given, **named)\n"
         "inquest.cli.inquest()"
     )
     done = subprocess.run([sys.executable, "-c", script, "replay", QUIET], capture_output=True)

@@ -1,6 +1,7 @@
 """`inquest replay`: investigate recordings. One that is broken does not stop the rest."""
 
 import gc
+from functools import partial
 from pathlib import Path
 
 import click
@@ -20,6 +21,7 @@ def command(folders: tuple[Path, ...], output: str, config: Path | None) -> None
     """
     gc.disable()  # Loading the libraries makes many objects and no garbage. Searching them takes a fifth of the time.
     from inquest.cli.printing import exit_code, show
+    from inquest.cli.processes import in_parallel
     from inquest.cli.running import replay
     from inquest.controller.memory import share_one_heap
     from inquest.settings import load
@@ -30,9 +32,8 @@ def command(folders: tuple[Path, ...], output: str, config: Path | None) -> None
     gc.enable()
     settings = load(config)
     codes = []
-    for folder in folders:
-        gc.collect()  # The recording before this one, which may be large.
-        investigation = replay(folder, settings)
+    # A model's server gets one run at a time.
+    for investigation in (map if settings.model.name else in_parallel)(partial(replay, settings=settings), folders):
         show(investigation, output)
         codes.append(exit_code(investigation))
     raise SystemExit(codes[0] if len(codes) == 1 else Exit.FAILED if Exit.FAILED in codes else Exit.OK)

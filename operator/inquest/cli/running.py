@@ -1,5 +1,6 @@
 """Running one investigation from a shell, on a live source or a recording."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def replaying(recording: Recording, settings: Settings) -> Inquiry:
 def replay(folder: Path, settings: Settings) -> Investigation:
     """The folder's Investigation, which is Failed if anything goes wrong."""
     name = name_of(folder)
+    gc.collect()  # The recording before this one, which may be large.
     try:
         recording = Recording.open(folder)
         return resource(name, recording.namespace, recording.manifest.spec, replaying(recording, settings).finish())

@@ -29,11 +29,14 @@ MEASURES: dict[Measure, tuple[Signal, tuple[str, ...]]] = {
     "latency": (Signal.DURATION, ("latency_mean", "latency_p90", "latency_p95", "latency_p50", "latency_p99")),
 }
 """For each measure of requests, its signal in spans and access logs, and its metrics, best first."""
+_FLAGS = frozenset({Signal.FAILURES, Signal.REJECTIONS, Signal.ERRORS, Signal.UNANSWERED, Signal.STEP})
+"""The signals whose values are 0 and 1."""
 
 
 def best(metrics: tuple[str, ...], key: Key, signals: Signals) -> list[str]:
     """The first of the metrics that there is. One percentile misses what another shows, so the median goes with it."""
-    there = [name for name in metrics if key._replace(detail=name) in signals.measured]
+    signal, subject, _, route, peer = key
+    there = [name for name in metrics if (signal, subject, name, route, peer) in signals.measured]
     return there[:1] + [name for name in there[1:] if name == "latency_p50" and there[0] != "latency_mean"]
 
 
@@ -101,6 +104,7 @@ class Comparison:
     held_back: bool = False
     """A metric's sample is evidence only if all the data behind it lies in the window."""
     _memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    _shifts: dict[tuple[Key, bool, bool], Shift | None] = field(default_factory=dict, init=False, repr=False)
     _sides: dict[Key, "_Sides"] = field(default_factory=dict, init=False, repr=False)
 
     def during(self, window: Window) -> "Comparison":
@@ -132,9 +136,15 @@ class Comparison:
 
     def shift(self, key: Key, *, rises: bool = True, slight: bool = False) -> Shift | None:
         """None if either side has too little data to compare. With `slight`, a part of what matters will do."""
-        return self.once((key, rises, slight), lambda: self._compare(key, rises, th.QUIET if slight else 1.0))
+        if (asked := (key, rises, slight)) not in self._shifts:
+            self._shifts[asked] = self._compare(key, rises, th.QUIET if slight else 1.0)
+        return self._shifts[asked]
 
     def changed(self, key: Key, *, rises: bool = True) -> Shift | None:
+        if key.signal in _FLAGS:  # Most never leave their best value, and need no comparison.
+            values = self.present.get(key).value
+            if np.count_nonzero(values) == (0 if rises else len(values)):
+                return None
         shift = self.shift(key, rises=rises)
         return shift if shift and shift.holds else None
 
@@ -224,7 +234,7 @@ class Comparison:
             taken = fresh[::stride] if self.held_back else fresh[::-stride]
             return before.value, taken, len(before) / stride, 0.0
 
-        return statistics.median(before.value), float(after.value.mean()), len(after), blocks
+        return statistics.median(before.value), statistics.mean(after.value), len(after), blocks
 
     def _events(self, key: Key) -> "_Sides | None":
         before, after, info, table = self.past.get(key), self.series(key), meaning_of(key), self._table(key)
@@ -247,7 +257,7 @@ class Comparison:
         elif len(before) < th.MIN_BASELINE or not len(after):
             return None
         else:
-            usual, observed = statistics.usual_mean(before.value), float(after.value.mean())
+            usual, observed = statistics.usual_mean(before.value), statistics.mean(after.value)
 
         def blocks() -> tuple[Floats, Floats, float, float]:
             old, new = cut(before, earlier), cut(after, later)

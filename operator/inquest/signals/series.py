@@ -75,11 +75,12 @@ class Series:
 
 
 EMPTY = Series(np.empty(0), np.empty(0))
+_ZEROS = np.broadcast_to(0.0, 1 << 40)
 
 
 def flags(happened: Mask) -> Floats:
     """1 and 0, as a series' values. Most services have no failures, and then the zeros take no memory."""
-    return happened.astype(float) if happened.any() else np.broadcast_to(0.0, len(happened))
+    return happened.astype(float) if np.count_nonzero(happened) else _ZEROS[: len(happened)]
 
 
 def encode(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, list[str]]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from inquest.resource.hypothesis import Signal
 from inquest.signals.logs import Logs
-from inquest.signals.series import Floats, Ints, Key, Series, encode, first_of_runs, groups, in_order
+from inquest.signals.series import EMPTY, Floats, Ints, Key, Series, encode, first_of_runs, groups, in_order
 from inquest.signals.traces import Traces
 
 THEN = " > "
@@ -107,24 +107,20 @@ def steps(
         pairs = [(number[s], index[a], index.get(b, -1)) for s, a, b in parts if s in number and a in index]
         keys = [key for key, (s, a, _) in zip(watched, parts, strict=True) if s in number and a in index]
 
+    starts: dict[tuple[int, ...], Series] = {}  # Several steps may share their first event.
     for position, (who, before, after) in enumerate(pairs):
         if (rows := reached.get((who, before))) is None:
             continue
-        wanted = request[rows] * len(names) + after
-        found = np.minimum(np.searchsorted(visits, wanted), len(visits) - 1)
+        stays = request[rows]
+        if (who, before) not in starts:
+            whom = np.full(len(rows), called[before], np.min_scalar_type(-len(callees)))
+            starts[who, before] = Series(time[rows], EMPTY.value, whom, callees, stays // len(callees))
+        wanted = stays * len(names) + after
+        found = np.minimum(visits.searchsorted(wanted), len(visits) - 1)
         # A line has the time at which it was collected, so under load it may trail a span that began after it.
         unordered = names[before].startswith(LOGGED) != names[after].startswith(LOGGED)
         followed = (visits[found] == wanted) & ((last[found] > rows) | unordered) & (after >= 0)
         key = (
             Key(Signal.STEP, services[who], names[before] + THEN + names[after]) if watched is None else keys[position]
         )
-        yield (
-            key,
-            Series(
-                time[rows],
-                followed.astype(float),
-                np.broadcast_to(called[before], len(rows)),
-                callees,
-                request[rows] // len(callees),
-            ),
-        )
+        yield key, starts[who, before].with_values(followed.astype(float))
