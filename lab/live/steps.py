@@ -56,7 +56,8 @@ def check(api: Api, investigations: Sequence[Object], namespaces: Collection[str
         if result["effect"] == "reads":
             result["problem"] = _run(api, listed[text])
 
-    fixes = {shlex.join(each): each for cause in steps if cause for each in cause[0] if effect(each) == "changes"}
+    firsts = [cause[0] for cause in steps if cause and "needs a person" not in map(effect, cause[0])]
+    fixes = {shlex.join(each): each for step in firsts for each in step if effect(each) == "changes"}
     for text, arguments in fixes.items():
         own = _namespace(arguments) in namespaces  # Any other could break the shops next door.
         results[text]["problem"] = _run(api, arguments) if own else "It changes something outside the shop."

@@ -23,7 +23,7 @@ class Answer:
     """None if nothing may be confirmed."""
     fault: str | None = None
     culprits: Sequence[str] = ()
-    """Other culprits that pass."""
+    """Other culprits that pass. `Namespace` stands for the shop's own."""
     faults: Sequence[str] = ()
     """Other names of the fault that pass."""
     why: str = ""
@@ -35,7 +35,8 @@ class Answer:
                 return "failed"
             return "inconclusive" if self.culprit else "right"
         names = [self.culprit, *self.culprits] if self.culprit else []
-        if not all(any(re.match(rf"{re.escape(name)}($|[.:])", cause["name"]) for name in names) for cause in causes):
+        blamed = ["Namespace" if cause.get("kind") == "Namespace" else cause["name"] for cause in causes]
+        if not all(any(re.match(rf"{re.escape(name)}($|[.:])", each) for name in names) for each in blamed):
             return "WRONG"
         told = json.dumps([causes[0].get("account"), causes[0].get("evidence")])  # Not the stock advice.
         named = causes[0]["fault"] in (self.fault, *self.faults)

@@ -64,7 +64,7 @@ def preview_takes_traffic(shop: Shop) -> None:
 @scenario(
     "catalog",
     "PodQuotaExceeded",
-    culprits=["pod-budget"],
+    culprits=["Namespace"],
     faults=["QuotaExceeded"],
     why=r"pod-budget|(?i:exceeded quota|resource ?quota)",
     before=lambda shop: shop.kubectl("create", "quota", "pod-budget", "--hard=pods=6"),

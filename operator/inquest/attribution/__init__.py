@@ -55,7 +55,8 @@ def _split(view: Comparison, harm: Harm) -> Split:
 def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
     """Services that each become slow by themselves, all at once, share a cause: a caller's network, or a node."""
     slow = view.once("slow alone", lambda: _slow_alone(view))
-    failing = view.changed(Key(Signal.UNANSWERED, place.name))
+    # Calls that time out are in no measure of its own time, so it may be far slower than the others.
+    failing = origin.part in (Part.CALL, Part.UNANSWERED) and view.changed(Key(Signal.UNANSWERED, place.name))
     if place.name not in slow or place.through or failing:
         return place
     work = view.shift(Key(Signal.OWN_TIME, place.name, origin.operation))

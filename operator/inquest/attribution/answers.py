@@ -59,7 +59,7 @@ def _wrong(view: Comparison, name: str) -> Place | None:
 
 
 def _fails_anew(view: Comparison, name: str) -> bool:
-    return view.changed(Key(Signal.ERRORS, name)) is not None
+    return any(view.changed(key) for key in view.keys.get(name, ()) if key.signal is Signal.ERRORS)
 
 
 def _commonest(view: Comparison) -> dict[str, Failure]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from inquest import thresholds as th
 from inquest.attribution import answers, flow, witnesses
 from inquest.attribution.origins import Origin, Part, Place
+from inquest.attribution.reconfigured import logged_change
 from inquest.catalog.mechanisms import Mechanism
 from inquest.faults import Fault
 from inquest.kube.complaints import client_error
@@ -184,8 +185,13 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
         changed = witnesses.was_changed(view, caller)
         new_address = (caller, callee) not in view.past.edges and callee not in view.past.services
         well = callee in view.context.cluster.services and not witnesses.changes(view, callee)
-        if (changed and new_address) or ((clients or well) and witnesses.broke_at_once(view, caller, callee)):
+        at_once = witnesses.broke_at_once(view, caller, callee)
+        if (changed and new_address) or (
+            at_once and (clients or well or witnesses.broke_on_handover(view, caller, callee))
+        ):
             return Place(caller)
+        if at_once and not _slow(view, caller, callee):
+            return Place(callee, doubt=f"it may be the new pods of {caller}, which were never seen to reach it")
         if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
             return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
     may_wait = origin.part is Part.UNANSWERED or view.graph.callees(callee)
@@ -193,7 +199,8 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
 
 
 def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:
-    return origin.part is Part.CALL and bool(witnesses.strained(view, callee) or new_errors(view, callee))
+    signs = (witnesses.strained, new_errors, logged_change)
+    return origin.part is Part.CALL and any(sign(view, callee) for sign in signs)
 
 
 def _may_wait(view: Comparison, origin: Origin, measure: Measure) -> str:
@@ -323,10 +330,7 @@ def _trouble(view: Comparison, callee: str, least: float) -> float:
     if witnesses.is_down(view, callee):
         return 1 / th.MORE_FAILURES
     sizes = [0.0]
-    edges = [(caller, "", callee) for caller in view.graph.callers(callee)]
-    edges = [
-        e for e in edges if not ((signed := witnesses.signature(view, e[0], callee)) and signed[0].side == "caller")
-    ]
+    edges = [(caller, "", callee) for caller in view.graph.callers(callee) if not _never_sent(view, caller, callee)]
     for requests in [(callee, "", ""), *edges]:
         failing = view.requests("failures", *requests)
         if failing and failing.holds and failing.change >= th.MINOR:
@@ -336,3 +340,9 @@ def _trouble(view: Comparison, callee: str, least: float) -> float:
         if slow and slow.holds and slow.change >= least:
             sizes.append(min(slow.change / (least or slow.usual), 1 / th.MORE_FAILURES))
     return max(sizes)
+
+
+def _never_sent(view: Comparison, caller: str, callee: str) -> bool:
+    """The calls fail inside the caller, or in the lookup of the name, so they say nothing of the callee."""
+    signed = witnesses.signature(view, caller, callee)
+    return bool((signed and signed[0].side == "caller") or _failed_lookups(view, caller, callee))

@@ -1,5 +1,6 @@
 """What the parties to a troubled call say for themselves, apart from the symptom's own requests."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -88,6 +89,16 @@ def broke_at_once(view: Comparison, caller: str, callee: str) -> bool:
     keys = [Key(Signal.FAILURES, caller, peer=callee), Key(Signal.FAILURES, caller)]
     served = (well_served(view, change, key) for change in changes(view, caller) if change.fault for key in keys)
     return next((count == 0 for count in served if count is not None), False)
+
+
+def broke_on_handover(view: Comparison, caller: str, callee: str) -> bool:
+    """Whether the calls worked on some pods until moments before they began to fail, and failed only on others."""
+    sides = [side.get(Key(Signal.FAILURES, caller, peer=callee)) for side in (view.context.lead_in, view.present)]
+    good, bad = ([side[side.value == failed] for side in sides] for failed in (0, 1))
+    served, failing = ({pod for each in calls for pod in each.parties()} for calls in (good, bad))
+    last = max((each.time[-1] for each in good if len(each)), default=-math.inf)
+    first = min((each.time[0] for each in bad if len(each)), default=math.inf)
+    return not served & failing and first - last <= th.BLOCK
 
 
 def unknown_callees(view: Comparison, name: str) -> list[str]:

@@ -14,7 +14,7 @@ mechanisms:
     says: refuses writes
     side: callee
     kind: cache
-    text: ["READONLY You can't write", "can't write against a read only replica"]
+    text: ["READONLY You can't write", "can't write against a read only replica", '\bMISCONF\b']
   - fault: ConnectionsExhausted
     says: accepts no more connections
     side: callee
@@ -76,6 +76,7 @@ mechanisms:
     runbook: rate-limits
     side: callee
     text: ['\b429\b.{0,40}too many requests', '(status|code|answered|returned|HTTP)\W{0,3}429\b', 'TooManyRequests', 'rate.?limit(ed| exceeded| reached)', 'ThrottlingException']
+  - {fault: RateLimited, says: limits the rate of requests, text: ['limiting (requests|connections)\b.{0,40}by zone']}
   - fault: CredentialsRejected
     says: makes or receives calls that fail authentication
     runbook: credentials

@@ -73,9 +73,14 @@ def rollouts(snapshot: Snapshot, workload: Workload) -> list[Change]:
         if changed and all(map(_RESTART.match, changed)):
             found.append(_restart(snapshot, workload, created(old) or 0, time, by))
             continue
+        # New pods also read what was edited since the old ones started, and a rollback does not undo that.
+        edits = _edited_between(snapshot, workload, created(old) or 0, time)
+        edits = [obj for obj in edits if name_of(obj) not in mounted(workload, "configMap")]
+        changed += tuple(f"ConfigMap {name_of(obj)} edited" for obj in edits)
         what = listed(changed, most=5) or "no visible difference"
         statement = f"{workload} rolled out revision {revision_number(new)}: {what}"
-        services, steps = frozenset({workload.service}), (revert(snapshot, workload),)
+        services = frozenset({workload.service})
+        steps = (revert(snapshot, workload), *(_revert_edit(snapshot, workload, obj) for obj in edits[-1:]))
         found.append(Change(time, services, statement, _harm_of(changed), steps, ChangeKind.ROLLOUT, changed, by))
     return found
 
@@ -124,14 +129,12 @@ def writer(obj: Json, time: float, field: str = "") -> str | None:
 def _restart(snapshot: Snapshot, workload: Workload, previous: float, time: float, by: str | None) -> Change:
     """A rollback cannot undo a restart: what is new is what the pods read as they started."""
     services, again = frozenset({workload.service}), snapshot.kubectl("rollout", "restart", workload.ref)
-    maps = [obj for name in sorted(used(workload, "configMap")) if (obj := snapshot.all("ConfigMap").get(name))]
-    if edits := [obj for obj in maps if previous + SAME_WRITE <= (edited(obj) or 0) <= time + SAME_WRITE]:
-        last = max(edits, key=lambda obj: edited(obj) or 0)
+    if edits := _edited_between(snapshot, workload, previous, time):
+        last = edits[-1]
         at = edited(last) or time
         statement = f"ConfigMap {name_of(last)} was edited at {iso(at)[11:19]} UTC, and {workload} restarted with it"
-        undo = f"{snapshot.kubectl('edit', 'configmap', name_of(last))} && {again}"
         difference = tuple(f"ConfigMap {name_of(obj)} edited" for obj in edits)
-        steps = (fix(last, "Revert the edit and restart", undo),)
+        steps = (_revert_edit(snapshot, workload, last),)
         fault, by = Fault.BAD_CONFIG_CHANGE, writer(last, at)
         return Change(time, services, statement, fault, steps, ChangeKind.CONFIG, difference, by)
     statement = f"{workload} was restarted with the same template"
@@ -140,6 +143,18 @@ def _restart(snapshot: Snapshot, workload: Workload, previous: float, time: floa
         steps = (f"If Secret {listed(secrets)} was changed, correct it, then restart: {again}",)
         return Change(time, services, statement, Fault.BAD_CONFIG_CHANGE, steps, ChangeKind.CONFIG, by=by)
     return Change(time, services, statement, Fault.BAD_ROLLOUT, by=by)
+
+
+def _edited_between(snapshot: Snapshot, workload: Workload, start: float, end: float) -> list[Json]:
+    """The workload's ConfigMaps that were last edited in this time, in the order of their edits."""
+    maps = filter(None, map(snapshot.all("ConfigMap").get, sorted(used(workload, "configMap"))))
+    edits = [obj for obj in maps if start + SAME_WRITE <= (edited(obj) or 0) <= end + SAME_WRITE]
+    return sorted(edits, key=lambda obj: edited(obj) or 0)
+
+
+def _revert_edit(snapshot: Snapshot, workload: Workload, config: Json) -> str:
+    commands = ("edit", "configmap", name_of(config)), ("rollout", "restart", workload.ref)
+    return fix(config, "Revert the edit and restart", " && ".join(snapshot.kubectl(*each) for each in commands))
 
 
 def _scaling(snapshot: Snapshot, workload: Workload, time: float, way: str, old: str | None, new: str) -> Change:

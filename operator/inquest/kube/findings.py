@@ -13,7 +13,7 @@ class Finding:
 
     kind: Kind
     name: str
-    fault: Fault
+    fault: str
     statement: str
     """One clause with no full stop, down to the field: "Service inventory selects no pods"."""
     query: str

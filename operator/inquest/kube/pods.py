@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from inquest.faults import Fault
 from inquest.kube.context import HARM, LIKELY, OUTAGE, SHARED, Context, Problem
 from inquest.kube.findings import Finding
 from inquest.kube.objects import Json, condition, created, dig, each, earliest, when
@@ -86,7 +85,7 @@ def harm(
 
 def finding_about(
     service: str,
-    fault: Fault,
+    fault: str,
     statement: str,
     query: str,
     weight: float,

@@ -105,6 +105,14 @@ def silent(site: Site) -> Shown:
     lost = sum(e.count for e in words if not e.code and e.key is None and client_error(e.whole))
     lost += sum(c.count for c in heard if not c.answered)
     own = view.requests("failures", site.name)
+    failed = view.shift(Key(Signal.UNANSWERED, site.name))
+    if (
+        failed
+        and failed.observed < th.MAJORITY
+        and site.changed(Signal.OWN_TIME)
+        and site.harm.kind is HarmKind.WAITING
+    ):
+        return None  # It answers most calls, and slowly.
     unanswered = origin.peer == site.name and site.mostly(Part.UNANSWERED) and not (own and own.holds)
     return _when(unanswered or (origin.part is not Part.OWN and not own and lost > answered), shifts)
 
@@ -184,7 +192,8 @@ def one_operation(site: Site) -> Shown:
 
 @fact
 def in_transit(site: Site) -> Shown:
-    on_edges = site.mostly(Part.TRANSIT) or (site.mostly(Part.CALL) and site.origin.service == site.name)
+    all_calls = site.mostly(Part.CALL) and site.origin.service == site.name and not site.share.doubt
+    on_edges = site.mostly(Part.TRANSIT) or all_calls
     if site.share.place.through and site.name not in (site.origin.service, site.origin.peer):
         return None  # The time is lost in the queue of a service that waits for it.
     if _may_queue(site):

@@ -1,11 +1,13 @@
 """Who set it off? A change, a Job or a client that came before the harm, and that evidence ties to it."""
 
 import re
+from dataclasses import replace
 
 import pyarrow.compute as pc
 
 from inquest import thresholds as th
 from inquest.attribution import witnesses
+from inquest.attribution.reconfigured import logged_change
 from inquest.faults import Fault
 from inquest.kube.findings import Change, ChangeKind, Finding
 from inquest.mechanism import Explanation, Trigger, demand
@@ -22,7 +24,10 @@ _TABLE = re.compile(r'(?i)\b(?:table(?: only)?|from|update|into|on)\s+"?([a-z_][
 def find(site: Site, explanation: Explanation) -> Trigger | None:
     shared = explanation.mechanism.shared
     other = (_job(site) or demand.greedy_client(site, explanation)) if shared else None
-    return other or _change(site, explanation) or demand.added_load(site, explanation)
+    found = other or _change(site, explanation) or demand.added_load(site, explanation) or _reconfigured(site)
+    # With no sign of what a Job does to the place, it is only named.
+    job = _job(site) if explanation.general and not found else None
+    return replace(job, culprit=site.name) if job else found
 
 
 def told(change: Change) -> str:
@@ -44,6 +49,12 @@ def _change(site: Site, explanation: Explanation) -> Trigger | None:
             names = explanation.mechanism.from_change or change.fault is Fault.CPU_THROTTLED
             return Trigger(told(change), site.name, change.fault if names else None, change)
     return None
+
+
+def _reconfigured(site: Site) -> Trigger | None:
+    if not (found := logged_change(site.view, site.name)):
+        return None
+    return Trigger(f'At {wording.clock(found[0])} {site.name} logged a change of settings: "{found[1]}"', site.name)
 
 
 def cleared(site: Site, change: Change) -> str:

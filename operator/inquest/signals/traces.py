@@ -24,6 +24,7 @@ from inquest.signals.series import (
     flags,
     groups,
     identify,
+    in_order,
     parties,
     seconds,
 )
@@ -77,7 +78,10 @@ class Traces:
         twin = np.where(is_kind("server") & (span >= 0), find(known, known + 1), -1)
         wanted = (trace * width + parent_span) * 2
         parent = np.where(parent_span < 0, -1, _either(find(known, wanted), find(known, wanted + 1)))
-        self.parent = parent = _either(twin, parent)
+        parent, outgoing, serves = _either(twin, parent), is_kind("client", "producer"), is_kind("server", "consumer")
+        self.orphan: Mask = (parent < 0) & (parent_span >= 0) & ~serves
+        """Its parent never ended, or was not sent."""
+        self.parent = parent = self._adopted(parent, self.orphan & outgoing, serves)
         child = np.flatnonzero(parent >= 0)
         above = parent[child]
         children = np.bincount(above, minlength=len(span))
@@ -86,14 +90,11 @@ class Traces:
         """For an answered call, the callee's span."""
         remote[above[crosses]] = child[crosses]
 
-        outgoing = is_kind("client", "producer")
         self.answered: Mask = (remote >= 0) & (outgoing | (is_kind("") & (children == 1)))
         self.consumes = is_kind("consumer")
         # Nobody waits for a consumer, so a message that was sent is a call to the broker that nothing answers.
         self.queued: Mask = is_kind("producer") | (self.answered & self.consumes[remote])
         self.unanswered: Mask = (outgoing | (is_kind("") & _mask(pc.not_equal(table["peer"], "")))) & (children == 0)
-        self.orphan: Mask = (parent < 0) & (parent_span >= 0) & ~is_kind("server", "consumer")
-        """Its parent never ended, or was not sent."""
         entry = (parent < 0) | (self.service != self.service[parent])
         self.request: Mask = entry & ~outgoing & ~is_kind("internal") & ~self.unanswered
         self.callee = self._callees(table["peer"], resolve)
@@ -114,6 +115,19 @@ class Traces:
     def number(self, service: str) -> int:
         """The service's index in `names`, or one that no span has."""
         return self.names.index(service) if service in self.names else -2
+
+    def _adopted(self, parent: Ints, orphans: Mask, requests: Mask) -> Ints:
+        """A library may never end its span when a call inside it fails. The call belongs to the request around it."""
+        if not orphans.any():
+            return parent
+        rows = np.flatnonzero((orphans | requests) & (self.trace >= 0))
+        stay = self.trace * len(self.names) + self.service
+        rows = rows[in_order(stay[rows], self.time[rows])]
+        latest = rows[np.maximum.accumulate(np.where(requests[rows], np.arange(len(rows)), 0))]
+        inside = (stay[latest] == stay[rows]) & (self.time[rows] <= self.time[latest] + self.duration[latest])
+        found = orphans[rows] & requests[latest] & inside
+        parent[rows[found]] = latest[found]
+        return parent
 
     def _waiting(self, child: Ints, above: Ints, crosses: Mask, alone: Mask) -> tuple[Floats, Floats]:
         count, start, length = len(self.time), self.time[child], self.duration[child]

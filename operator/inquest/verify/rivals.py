@@ -5,7 +5,7 @@ from inquest.attribution import shares
 from inquest.attribution.origins import Part, Share
 from inquest.attribution.places import behind
 from inquest.signals.comparison import Comparison
-from inquest.symptom import Harm, HarmKind, harms
+from inquest.symptom import Harm, HarmKind, alert, harms
 from inquest.verify import state
 from inquest.verify.effects import covers
 
@@ -23,6 +23,8 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
     beside = sorted({owner.name for _, owner in others} - {*view.graph.above(name)})
     if beside and all(harm.kind is HarmKind.SKIPPED_STEP for harm, _ in mine):
         return f"{beside[0]} changed too, and a skipped step does not show which came first"
+    if unexplained := _asked_and_unexplained(view, [harm for harm, _ in mine]):
+        return f"it does not explain what was asked about: {unexplained}"
     if any(_fails_by_itself(harm, owner) for harm, owner in mine):
         return ""
     traced = bool(share.main.operation)
@@ -48,6 +50,16 @@ def rival(view: Comparison, name: str, share: Share, cut: float) -> str:
         if related and _loaded(view, share) and not _loaded(view, other):
             return f"it gets more calls while {other.name} is unhealthy"
     return ""
+
+
+def _asked_and_unexplained(view: Comparison, owned: list[Harm]) -> Harm | None:
+    """The kind of harm that the question names, if it is plainly there and nobody surely owns it."""
+    asked = alert.measures(view.context.spec)
+    if any(harm.measure in asked for harm in owned):
+        return None
+    named = [h for h in harms(view) if h.measure in asked and h.shift.evidence >= th.proof(1) and not h.slight]
+    explained = any(share.certain > th.MAJORITY for harm in named for share in shares(view, harm))
+    return named[0] if named and not explained else None
 
 
 def _fails_by_itself(harm: Harm, share: Share) -> bool:

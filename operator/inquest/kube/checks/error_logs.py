@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from inquest.catalog.mechanisms import mechanisms
 from inquest.faults import Fault
 from inquest.kube.addresses import is_ip
 from inquest.kube.context import DOUBTFUL, HARM, LOG_LAG, MIN_LINES, Context, Line, cite
@@ -53,7 +54,8 @@ def steady_errors(context: Context) -> Iterator[Finding]:
     steps = [*(change.next_steps if change else ()), f"Read the errors: {query}"]
     evidence = [f"It began when {change.statement}"] if change else []
     weight = HARM - 0.08 if steady else DOUBTFUL - 0.25
-    yield finding_about(name, Fault.ERRORS, statement, query, weight, since, steps, evidence)
+    known = (each.fault for each in mechanisms() if each.side != "callee" and each.matches(said))
+    yield finding_about(name, next(known, Fault.ERRORS), statement, query, weight, since, steps, evidence)
 
 
 def _steady(context: Context, service: str, times: Sequence[float | None]) -> bool:

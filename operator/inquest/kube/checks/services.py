@@ -34,6 +34,8 @@ from inquest.kube.steps import edit, fix
 from inquest.resource.hypothesis import Kind
 
 _CHANGED = "endpoints.kubernetes.io/last-change-trigger-time"
+_SIDE_PORT = re.compile(r"metrics|prom|admin|health|debug|pprof|management")
+"""The names of ports that answer, but not a service's callers."""
 _ROLE_LABELS = ("pod-template-hash", "controller-revision-hash", "statefulset.kubernetes.io/pod-name")
 
 
@@ -235,6 +237,11 @@ def _misfit(port: Json, siblings: list[Json], pod: Pod) -> tuple[Fault, str, flo
         probe_port(c, part(c, f"{kind}Probe")) for c in containers(pod.spec) for kind in ("readiness", "liveness")
     }
     served = {found.get("containerPort") for found in each(main, "ports")} or probed - {None}
+    passed_over = port.get("port") in served - {found.get("containerPort") for found in same}
+    side = [name for found in same if _SIDE_PORT.search(name := found.get("name") or "")]
+    if side and passed_over and not _SIDE_PORT.search(port.get("name") or ""):
+        why = f"forwards port {port.get('port')} to {target}, its pods' {side[0]} port, and not to their {port.get('port')}"
+        return Fault.WRONG_TARGET_PORT, why, LIKELY, "targetPort", port.get("port")
     if same:
         spoken = {found.get("protocol") or "TCP" for found in same}
         twin = any(o is not port and o.get("port") == port.get("port") for o in siblings)
