@@ -80,6 +80,23 @@ def test_damaged_spans_do_not_blame_the_callers_too(damage):
     assert {name for name, _ in causes(inquire(recording).finish())} == {"stock"}
 
 
+def test_a_failed_call_whose_parent_span_never_ended_is_still_the_origin():
+    refused = Trouble(query_error="the journal cannot be written")
+    recording = record({"stock": refused, "billing": refused}, database=True)
+    spans = recording.evidence.spans
+    lost = pc.if_else(pc.and_(spans["error"], spans["statement"].is_valid()), "never-sent", spans["parent_id"])
+    spans = spans.set_column(spans.column_names.index("parent_id"), "parent_id", lost)
+    recording.evidence = replace(recording.evidence, spans=spans)
+    assert causes(inquire(recording).finish()) == {("db", "Errors")}
+
+
+@pytest.mark.parametrize(("symptom", "found"), [("5xx rate is high", set()), ("latency is high", {"search"})])
+def test_a_delay_is_no_answer_about_failures_that_stay_unexplained(symptom, found):
+    troubles = {"search": Trouble(slow=0.4), "stock": Trouble(fails=0.3), "billing": Trouble(fails=0.4)}
+    troubles["orders"] = Trouble(fails=0.22)
+    assert {name for name, _ in causes(diagnose(troubles, symptom=symptom))} == found
+
+
 @pytest.mark.parametrize("gauges", [{"cpu": 0.4}, {"memory": 3.5e8}])
 def test_a_step_in_cpu_or_memory_that_nobody_feels_is_no_cause(gauges):
     alone = diagnose({"stock": Trouble(gauges=gauges)})

@@ -130,3 +130,15 @@ def test_a_job_that_starts_is_a_change_and_a_caller(container):
     assert (change.kind, change.time, change.services) == ("job", NOW - 40, {"backfill"})
     assert "patch job backfill" in change.next_steps[0]
     assert ("backfill", "db") in w.cluster().edges() and w.cluster().workload("backfill") == "job/backfill"
+
+
+@pytest.mark.parametrize(("edited", "told"), [(7200, True), (30, False)])
+def test_a_rollout_also_brings_the_variables_that_were_edited_before_it(edited, told):
+    w = World()
+    w.add("ConfigMap", "settings")
+    w.edit("ConfigMap", "settings", age=edited)
+    for template in (w["Deployment", "cart"]["spec"]["template"], w["ReplicaSet", "cart-r1"]["spec"]["template"]):
+        template["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "settings"}}]
+    w.roll(age=300, image="registry.test/cart:2")
+    [rollout] = [change for change in w.cluster().changes() if "rolled out" in change.statement]
+    assert ("ConfigMap settings edited" in rollout.statement, len(rollout.next_steps)) == (told, 1 + told)

@@ -265,3 +265,10 @@ def test_a_port_is_closed_only_if_its_own_container_listens_elsewhere_and_calls_
     spans = conform("spans", pa.Table.from_pylist([call | {"span_id": str(number)} for number in range(20)]))
     found = [(each.name, each.fault) for each in w.cluster().findings(Evidence(spans=spans))]
     assert found == [("db", Fault.WRONG_TARGET_PORT)] * blamed
+
+
+@pytest.mark.parametrize(("name", "found"), [("http", [("cart", Fault.WRONG_TARGET_PORT)]), ("metrics", [])])
+def test_a_service_that_is_turned_to_the_metrics_port_is_wrong_unless_it_is_for_metrics(w, name, found):
+    w.pod()["spec"]["containers"][0]["ports"].append({"name": "metrics", "containerPort": 9464})
+    w.edit("Service", "cart", ports=[{"name": name, "port": 8080, "targetPort": 9464}])
+    assert w.harmful() == found

@@ -390,3 +390,21 @@ def test_a_native_histogram_is_queried_without_buckets(connect, serve, name, end
     functions = {function for query in queries for function in re.findall(r"histogram_\w+", query)}
     assert functions == {"histogram_count", "histogram_sum", "histogram_quantile"}
     assert f"{metric}_" not in "".join(queries)
+
+
+def test_a_part_of_a_runs_first_read_needs_no_query_and_the_present_always_does(connect, serve, prometheus, name, end):
+    def counting(request):
+        asked.extend([request.path] * request.path.endswith("query_range"))
+        return forward(request, prometheus.url)
+
+    asked, part = [], Window(end - 420, end - 120)
+    prometheus.write([calls(name, "cart", 3, end), calls(name, "mail", 5, end - 400, length=150)])
+    backends = connect(prometheus={"url": serve(counting).url})
+    live, alone = backends.source(name), backends.source(name).read(part, ["metrics"])
+    live.read(Window(end - 200, time.time()), ["metrics"])
+    asked.clear()
+    again = live.read(part, ["metrics"])
+    assert (asked, again.coverage) == ([], alone.coverage)
+    assert sorted(map(str, rows(again.metrics))) == sorted(map(str, rows(alone.metrics))) != []
+    live.read(Window(end - 200, time.time()), ["metrics"])
+    assert asked

@@ -61,8 +61,9 @@ mechanisms:
     meaning: A cache has more cache misses, which overload its backing store.
     says: has more cache misses, which overload its backing store
     runbook: caches
+    shared: true
     holds_up_callers: true
-    signals: [cache_miss_ratio]
+    signals: [cache_miss_ratio, {metric: cache_evictions, times: 5}]
     when: [covered_for]
 
   # Between services
