@@ -34,5 +34,5 @@ def test_the_answer_is_right(snapshot):
     assert CASES[name].misses(status) == [], status["summary"]
 
 
-def test_every_case_has_a_snapshot():
-    assert {path.stem for path in SNAPSHOTS.iterdir()} == set(CASES)
+def test_every_case_has_a_snapshot_at_two_minutes_and_at_twenty():
+    assert {path.name for path in SNAPSHOTS.iterdir()} == {f"{name}.{age}" for name in CASES for age in (2, 20)}

@@ -362,6 +362,16 @@ def test_a_partial_list_of_metrics_is_a_gap_though_every_later_answer_is_whole(c
     assert [gap.unset for gap in evidence.gaps if "eu-2 is down" in gap.message] == [False]
 
 
+def test_a_query_is_not_confined_by_a_partial_list_of_labels(connect, serve, prometheus, name, end):
+    def thanos(request):
+        answer = json.loads(forward(request, prometheus.url)[1])
+        partial = request.path.endswith("labels") and "outbox" in str(request.query)
+        return answer | {"data": [], "warnings": ["eu-2 is down"]} if partial else answer
+
+    live = connect(prometheus={"url": serve(thanos).url}).source(name)
+    assert "eu-2 is down" in gaps(live.metric("waiting", "outbox", Window(end - 60, end)))
+
+
 def test_a_citation_gives_the_same_value_whatever_the_name(prometheus, source, name, end):
     odd = 'ca"rt}{.*\\'
     prometheus.write([calls(name, odd, 3, end), calls(name, "cart", 5, end)])

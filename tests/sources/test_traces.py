@@ -304,3 +304,14 @@ def test_a_search_that_jaeger_answers_with_only_errors_is_a_gap(connect, serve, 
     backends.traces.namesakes.exist = True
     evidence = read(backends.source(name), end, "web")
     assert (evidence.coverage, gaps(evidence)) == ((), "Jaeger's search failed: the storage is down")
+
+
+@pytest.mark.parametrize("store", ["jaeger", "tempo"])
+def test_a_search_that_the_store_says_is_partial_is_a_gap(connect, serve, name, end, store):
+    answer = {"services": ["web"], "tagValues": [{"value": "web"}], "metrics": {"completedJobs": 1, "totalJobs": 3}}
+    answer |= {"data": [{"processes": {}, "spans": []}], "errors": [{"msg": "one shard is down"}]}
+    backends = connect(**{store: {"url": serve(lambda _: answer).url}})
+    backends.traces.namesakes.exist = True
+    evidence = read(backends.source(name), end, "web")
+    assert {"jaeger": "one shard is down", "tempo": "did not finish"}[store] in gaps(evidence)
+    assert all(each.sampled for each in evidence.coverage)

@@ -8,6 +8,7 @@ import numpy as np
 from inquest import thresholds as th
 from inquest.attribution import witnesses
 from inquest.attribution.origins import Place
+from inquest.attribution.spans import MAX_FAILURES
 from inquest.resource.hypothesis import Signal
 from inquest.signals.comparison import Comparison
 from inquest.signals.series import Key, follow
@@ -73,7 +74,7 @@ def _commonest(view: Comparison) -> dict[str, Failure]:
     last[request[calls]] = calls
     inside = (spans.time > view.window.start) & (spans.time <= view.window.end)
     failed = np.flatnonzero(spans.request & spans.error & inside & ((last < 0) | ~spans.error[last]))
-    failed = failed[:: len(failed) // 2000 + 1]
+    failed = failed[:: len(failed) // MAX_FAILURES + 1]
     counts: dict[str, Counter[Failure | None]] = defaultdict(Counter)
     for row, exception in zip(failed, spans.table["exception"].take(failed).to_pylist(), strict=True):
         call = last[row]

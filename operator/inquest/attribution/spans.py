@@ -14,6 +14,9 @@ from inquest.signals.series import Floats, Ints, Key, Mask, follow, groups
 from inquest.signals.statistics import usual_mean
 from inquest.signals.traces import Traces
 
+MAX_FAILURES = 2000
+"""Failed requests that are followed one by one. Of more, an even sample is taken."""
+
 
 class Work(NamedTuple):
     """A kind of span."""
@@ -181,7 +184,7 @@ class _Requests:
         counts = np.bincount(kinds.work[ends], minlength=len(kinds.works))
         # Of each kind's failures, as many as are usual are the background.
         excess = np.maximum(counts - kinds.bad * served, 0) / np.maximum(counts, 1)
-        stride = len(ends) // 2000 + 1
+        stride = len(ends) // MAX_FAILURES + 1
         for row in ends[::stride]:
             parts[self._failure(row)] += excess[kinds.work[row]] * stride
         return _fractions(parts, len(roots) - float(kinds.bad[kinds.work[self.roots]].sum()))

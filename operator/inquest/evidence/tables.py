@@ -71,6 +71,11 @@ class Window(NamedTuple):
     def seconds(self) -> float:
         return max(self.end - self.start, 0.0)
 
+    @property
+    def halves(self) -> tuple["Window", "Window"]:
+        middle = (self.start + self.end) / 2
+        return Window(self.start, middle), Window(middle, self.end)
+
     def overlap(self, other: "Window") -> "Window":
         return Window(max(self.start, other.start), min(self.end, other.end))
 

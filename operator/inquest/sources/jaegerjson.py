@@ -8,9 +8,13 @@ from inquest.sources import semconv
 from inquest.sources.semconv import Raw, Span
 
 
+def errors(answer: Any) -> list[str]:
+    return [redact(str(error.get("msg")))[:300] for error in answer.get("errors") or ()]
+
+
 def parse(answer: Any, cluster_attribute: str) -> list[Span]:
     if answer.get("errors") and not answer["data"]:
-        raise SourceError(f"Jaeger's search failed: {redact(str(answer['errors'][0].get('msg')))[:300]}")
+        raise SourceError(f"Jaeger's search failed: {errors(answer)[0]}")
     spans = []
     for trace in answer["data"] or []:
         resources = {

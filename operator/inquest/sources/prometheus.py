@@ -49,10 +49,17 @@ class Prometheus:
             return self._found.get((namespace, epoch), Discovery(self.api, self.settings, namespace, around).run)
 
     def labels(self, metric: str, window: Window) -> set[str]:
-        selector, hour = f"{{__name__={quote(metric)}}}", window.end // 3600
-        return self._labels.get(
-            (metric, hour), lambda: self.api.labels(selector, Window(window.start - 3600, window.end))
-        )
+        """A query is confined by these, so a list that may be partial will not do."""
+
+        def load() -> set[str]:
+            warnings: list[str] = []
+            series, around = f"{{__name__={quote(metric)}}}", Window(window.start - 3600, window.end)
+            found = self.api.noting(warnings).labels(series, around)
+            if warnings:
+                raise SourceError(warnings[0])
+            return found
+
+        return self._labels.get((metric, window.end // 3600), load)
 
 
 class Metrics:

@@ -191,6 +191,7 @@ class Spans:
 
         def ask(namespace: str | None) -> Hits:
             hits = self._store.search(query._replace(namespace=namespace))
+            self._problems += filter(None, [hits.problem])
             origins = {span.origin for span in hits.spans if span.origin.service == query.service}
             found = {origin.namespace for origin in origins if origin.searchable}
             namesakes.exist |= bool(found - {query.namespace})

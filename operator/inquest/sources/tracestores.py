@@ -48,6 +48,8 @@ class Hits(NamedTuple):
     spans: list[Span]
     complete: bool
     """These are all the traces that match, each of them whole."""
+    problem: str = ""
+    """What the store says is missing from its answer."""
 
 
 class Namesakes:
@@ -110,8 +112,9 @@ class Jaeger:
 
     def search(self, query: Query) -> Hits:
         # Jaeger 2.12's /api/v3 ignores attributes, so it would fill the sample with other namespaces' traces.
-        spans = self._search_tags(query) if _attributes(query) and self._internal else self._search(query)
-        return Hits(spans, len({span.trace for span in spans}) < query.limit)
+        problems: list[str] = []
+        spans = self._search_tags(query, problems) if _attributes(query) and self._internal else self._search(query)
+        return Hits(spans, len({span.trace for span in spans}) < query.limit and not problems, *problems[:1])
 
     def _search(self, query: Query) -> list[Span]:
         # Both spellings are sent: 2.19 renamed the parameters, and each version ignores those that it does not know.
@@ -133,7 +136,7 @@ class Jaeger:
                 return self._search(query)
             raise
 
-    def _search_tags(self, query: Query) -> list[Span]:
+    def _search_tags(self, query: Query, problems: list[str]) -> list[Span]:
         start, end = (round(edge * 1e6) for edge in query.window)
         params = {"service": query.service, "start": start, "end": end, "limit": query.limit}
         params |= {"operation": query.operation} if query.operation else {}
@@ -141,7 +144,9 @@ class Jaeger:
 
         def tagged(tag: dict[str, str]) -> list[Span]:
             tags = json.dumps(_attributes(query._replace(failed=False)) | tag)
-            return jaegerjson.parse(self.client.json("/api/traces", params | {"tags": tags}), self._all.cluster.label)
+            answer = self.client.json("/api/traces", params | {"tags": tags})
+            problems.extend(f"Jaeger's answer is partial: {error}" for error in jaegerjson.errors(answer))
+            return jaegerjson.parse(answer, self._all.cluster.label)
 
         try:
             spans = tagged({"error": "true"} if query.failed else {})
@@ -202,7 +207,9 @@ class Tempo:
         params = {"q": _traceql(query), "start": start, "end": end, "limit": limit, "spss": 1}
         answer = self.client.json("/api/search", params)
         found, jobs = answer.get("traces") or [], answer.get("metrics") or {}
-        spans, complete = [], len(found) < limit and jobs.get("completedJobs", 0) >= jobs.get("totalJobs", 0)
+        # A search that has found enough stops early too.
+        unfinished = len(found) < limit and jobs.get("completedJobs", 0) < jobs.get("totalJobs", 0)
+        spans, complete = [], len(found) < limit and not unfinished
         # Without these times, Tempo looks for the id in every block that it has.
         around = {"start": start - TRACE_MARGIN, "end": end + TRACE_MARGIN}
         for summary in found[:limit]:
@@ -213,7 +220,7 @@ class Tempo:
                 if refusal.status != 404:
                     raise
                 complete = False
-        return Hits(spans, complete)
+        return Hits(spans, complete, "Tempo did not finish a search, so traces may be missing." * unfinished)
 
     def cite(self, service: str, window: Window) -> Citation:
         query = _traceql(Query(service, window, 0))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from inquest import thresholds as th
-from inquest.evidence.tables import Window
 from inquest.resource.hypothesis import Signal
 from inquest.signals import wording
 from inquest.signals.comparison import MEASURES, Comparison, Measure, Shift
@@ -149,8 +148,8 @@ def _hurts(view: Comparison, harm: Harm) -> bool:
         return harm.shift.holds
     # Requests that were never going to succeed come on top of the usual ones, and take none of the successes away.
     # A measured rate trails the change, so the later half of the window gives it.
-    requests, (start, end) = (harm.key.subject, harm.key.route, harm.key.peer), view.window
-    rate = view.during(Window((start + end) / 2, end)).rate(*requests) or view.rate(*requests)
+    requests = harm.key.subject, harm.key.route, harm.key.peer
+    rate = view.during(view.window.halves[1]).rate(*requests) or view.rate(*requests)
     if rate is None:
         return False
     lost = rate[0] * (1 - harm.shift.usual) - rate[1] * (1 - harm.shift.observed)

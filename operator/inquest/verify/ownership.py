@@ -5,7 +5,6 @@ from dataclasses import replace
 from inquest import thresholds as th
 from inquest.attribution import shares
 from inquest.attribution.origins import Share
-from inquest.evidence.tables import Window
 from inquest.signals.comparison import Comparison
 from inquest.symptom import Harm, of_requests
 
@@ -16,15 +15,13 @@ def share_of(view: Comparison, harm: Harm, name: str, whole: Comparison | None =
 
 def under_way_at_cut(view: Comparison, harm: Harm) -> bool:
     """Harm that begins later is not the symptom that was noticed."""
-    start, end = view.window
-    first = view.during(Window(start, (start + end) / 2)).shift(harm.key, rises=harm.shift.rises)
+    first = view.during(view.window.halves[0]).shift(harm.key, rises=harm.shift.rises)
     return first is None or first.change >= th.QUIET * harm.shift.change
 
 
 def lower_bound(view: Comparison, harm: Harm, name: str, weak: bool) -> float:
     """The place's least share: in the whole window, and in each half in which the harm shows."""
-    start, end = view.window
-    halves = [view.during(half) for half in (Window(start, (start + end) / 2), Window((start + end) / 2, end))]
+    halves = map(view.during, view.window.halves)
     shifts = [
         (half, half.shift(harm.key, rises=harm.shift.rises, slight=harm.slight)) for half in halves if harm.measure
     ]

@@ -240,7 +240,7 @@ def _misfit(port: Json, siblings: list[Json], pod: Pod) -> tuple[Fault, str, flo
     passed_over = port.get("port") in served - {found.get("containerPort") for found in same}
     side = [name for found in same if _SIDE_PORT.search(name := found.get("name") or "")]
     if side and passed_over and not _SIDE_PORT.search(port.get("name") or ""):
-        why = f"forwards port {port.get('port')} to {target}, its pods' {side[0]} port, and not to their {port.get('port')}"
+        why = f"forwards port {port.get('port')} to {target}, which is its pods' {side[0]} port"
         return Fault.WRONG_TARGET_PORT, why, LIKELY, "targetPort", port.get("port")
     if same:
         spoken = {found.get("protocol") or "TCP" for found in same}
