@@ -240,3 +240,13 @@ def test_a_step_in_memory_does_not_rename_a_shortage_of_cpu():
 def test_a_wait_outside_a_service_that_gets_far_more_requests_is_not_called_a_slow_network():
     diagnosis = diagnose({"stock": Trouble(transit=0.4, gauges={"requests": 8.0})})
     assert causes(diagnosis) == {("stock", "Latency")}
+
+
+def test_an_earlier_slowdown_does_not_date_failures_that_only_spans_show():
+    troubles = {"search": Trouble(slow=0.05, start=ONSET - 150), "stock": Trouble(fails=1.0, start=ONSET + 20)}
+    recording = record(troubles, symptom="5xx rate is high", noticed=ONSET + 80)
+    metrics = recording.evidence.metrics
+    recording.evidence = replace(recording.evidence, metrics=metrics.filter(pc.field("metric") != "error_ratio"))
+    diagnosis = inquire(recording).finish()
+    assert ("stock", "Errors") in causes(diagnosis)
+    assert abs(diagnosis.work.onset.timestamp() - START - ONSET - 20) <= 20

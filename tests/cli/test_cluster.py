@@ -38,6 +38,9 @@ def test_each_mistake_is_one_line_that_names_its_cause(cluster, namespace, tmp_p
         result = run("investigate", *options, KUBECONFIG=file)
         assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.output
         assert cause in result.stderr
+    result = run("investigate", "-n", namespace, "--service", "pya", "-ojson", KUBECONFIG=cluster.kubeconfig)
+    status = json.loads(result.stdout)["status"]
+    assert (result.exit_code, status["reason"], status["summary"] in result.stderr) == (1, "InvalidInput", True)
 
 
 def test_an_installed_inquest_is_asked_and_shown(cluster, namespace):

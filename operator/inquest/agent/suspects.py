@@ -10,6 +10,7 @@ from inquest.resource.hypothesis import Kind, Signal
 from inquest.signals import wording
 from inquest.signals.comparison import Comparison
 from inquest.signals.logs import is_error
+from inquest.signals.series import Key
 from inquest.symptom import of_requests
 from inquest.verify.outcome import Rule
 
@@ -50,10 +51,13 @@ def list_suspects(state: State, causes: list[Cause]) -> list[Suspect]:
 
 def _victim(view: Comparison, name: str, cause: Cause) -> Suspect | None:
     harm = next((harm for harm in of_requests(view, name) if harm.shift.holds), None)
-    heard = next((complaint for complaint in view.present.complaints if complaint.caller == name), None)
+    shifts = (
+        (c, view.shift(Key(Signal.COMPLAINT, name, peer=c.target))) for c in view.present.complaints if c.caller == name
+    )
+    heard = next((complaint for complaint, shift in shifts if shift is None or shift.holds), None)
     if not harm and not heard:
         return None
-    seen = str(harm) if harm else f"it logs that it cannot reach {heard.target if heard else ''}"
+    seen = str(harm) if harm else f"it logs failed calls to {heard.target if heard else ''}"
     fault = Fault.LATENCY if harm and harm.measure == "latency" else Fault.ERRORS
     return Suspect(account=f"{name} is a victim of {cause.name}: {seen}.", fault=fault, kind=Kind.SERVICE, name=name)
 

@@ -62,15 +62,16 @@ def check_access(kubernetes: Kubernetes, namespace: str) -> None:
         raise InquestError(f"You may not list pods or services in {namespace}. Ask for the permission to view it.")
 
 
-def check_service(source: LiveSource, service: str, started_at: datetime) -> None:
+def unknown_service(source: LiveSource, service: str, started_at: datetime) -> str:
+    """Says so if neither an object nor the telemetry has this name."""
     state, known = source.state(), source.scopes[0].names.services
     if service in known or any(gap.kind in (None, "Service", "Deployment", "Pod") for gap in state.gaps):
-        return
+        return ""
     if service in state.objects["name"].to_pylist() or source.scopes[0].names.service(service) in known:
-        return
+        return ""
     noticed = started_at.timestamp()
     seen = source.read(Window(noticed - RECENT, noticed), ["metrics", "spans"], [service])
     if any(service in table["service"].unique().to_pylist() for table in (seen.metrics, seen.spans)):
-        return
+        return ""
     near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(service, known, 1))
-    raise InquestError(f"The namespace {source.namespace} has no service {service}.{near}")
+    return f"The namespace {source.namespace} has no service {service}.{near}"

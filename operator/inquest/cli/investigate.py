@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from inquest.cli import options
-from inquest.cli.terminal import note
+from inquest.cli.terminal import Exit, note
 from inquest.errors import RecordingError
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def command(
     from inquest.evidence.folder import prepare
     from inquest.evidence.recording import Recorder
     from inquest.resource.base import moment
+    from inquest.resource.diagnosis import Diagnosis, Phase, Reason
     from inquest.settings import load
     from inquest.sources.kubernetes import Kubernetes
     from inquest.sources.live import Backends
@@ -73,8 +74,10 @@ def command(
     with closing(Backends(settings, context=context)) as backends:
         namespace = namespace or backends.default_namespace
         source = backends.source(namespace, started_at.timestamp() if started_at else None)
-        if service and spec.started_at:
-            connecting.check_service(source, service, spec.started_at)
+        if service and spec.started_at and (unknown := connecting.unknown_service(source, service, spec.started_at)):
+            refused = Diagnosis(phase=Phase.FAILED, reason=Reason.INVALID_INPUT, summary=unknown)
+            show(resource(service, namespace, spec, refused), output)
+            raise SystemExit(Exit.FAILED)
         recorder = Recorder(source)
         run = inquiry(spec, recorder if record else source, settings, on_step=_Progress())
         try:

@@ -140,7 +140,8 @@ def _restart(snapshot: Snapshot, workload: Workload, previous: float, time: floa
     statement = f"{workload} was restarted with the same template"
     if secrets := used(workload, "secret"):
         statement += f", and read Secret {listed(secrets)} again"
-        steps = (f"If Secret {listed(secrets)} was changed, correct it, then restart: {again}",)
+        correct = snapshot.kubectl("edit", "secret", *sorted(secrets))
+        steps = (f"If Secret {listed(secrets)} was changed, correct it and restart: {correct} && {again}",)
         return Change(time, services, statement, Fault.BAD_CONFIG_CHANGE, steps, ChangeKind.CONFIG, by=by)
     return Change(time, services, statement, Fault.BAD_ROLLOUT, by=by)
 

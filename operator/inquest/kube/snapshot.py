@@ -135,6 +135,10 @@ def revision_number(revision: Json) -> int:
     return int(text) if text.isdecimal() else 0
 
 
+def command_of(container: Json) -> str:
+    return " ".join(map(str, (*each(container, "command"), *each(container, "args"))))
+
+
 def containers(spec: Json) -> list[Json]:
     return [*each(spec, "containers"), *each(spec, "initContainers")]
 

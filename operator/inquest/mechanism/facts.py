@@ -258,9 +258,10 @@ def _in_progress(requests: Series) -> np.ndarray:
 def memory_runs_short(site: Site) -> Shown:
     shifts = [*site.changed(Signal.METRIC, "memory"), *site.changed(Signal.METRIC, "memory_of_limit")]
     relevant = slow(site) is not None or HarmKind.ALERT in site.owned or silent(site) is not None
-    # Work that takes all of the CPU takes some memory too, which is no leak unless it goes on.
-    shows = alert.keeps_climbing if _short_of_cpu(site) else alert.runs_short
-    short = any(shows(site.view, shift) for shift in shifts) or alert.refills(site.view, site.name)
+    short = any(alert.runs_short(site.view, shift) for shift in shifts) or alert.refills(site.view, site.name)
+    if _short_of_cpu(site):  # Such work takes memory too, which is no leak unless it climbs to the limit.
+        full = any("memory" in shift.key.detail for shift in witnesses.at_limit(site.view, site.name))
+        short = full and any(alert.keeps_climbing(site.view, shift) for shift in shifts)
     return _when(relevant and short, shifts)
 
 

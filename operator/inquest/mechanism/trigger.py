@@ -10,6 +10,7 @@ from inquest.attribution import witnesses
 from inquest.attribution.reconfigured import logged_change
 from inquest.faults import Fault
 from inquest.kube.findings import Change, ChangeKind, Finding
+from inquest.kube.snapshot import command_of, containers
 from inquest.mechanism import Explanation, Trigger, demand
 from inquest.mechanism.facts import Site
 from inquest.resource.hypothesis import Signal
@@ -92,9 +93,11 @@ def _uses(view: Comparison, job: str, place: str) -> str:
     spans = view.past.traces.table
     statements = pc.unique(spans.filter(pc.equal(spans["peer"], place))["statement"].drop_null()).to_pylist()
     tables = {table.lower() for statement in statements for table in _TABLE.findall(statement)}
-    for side in (view.context.lead_in, view.present):
-        logs = side.evidence.logs
-        for line in logs.filter(pc.equal(logs["service"], job))["line"][:200].to_pylist():
-            if named := tables & {table.lower() for table in _TABLE.findall(line)}:
-                return f"works on table {min(named)}"
+    located = view.context.cluster.locate(job)
+    said = [command_of(container) for container in (containers(located[1].spec) if located else ())]
+    for logs in (side.evidence.logs for side in (view.context.lead_in, view.present)):
+        said += logs.filter(pc.equal(logs["service"], job))["line"][:200].to_pylist()
+    for line in said:
+        if named := tables & {table.lower() for table in _TABLE.findall(line)}:
+            return f"works on table {min(named)}"
     return f"is a client of {place}" if place in view.graph.callees(job) else ""

@@ -95,8 +95,9 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
     def noticed_one(episode: Episode) -> bool:
         return meaning_of(episode.key).role in asked and not episode.ended
 
-    # Something else that has ended is not what was noticed, if spans show that.
-    other = bool(found and asked and found[0].ended and meaning_of(found[0].key).role not in asked)
+    # Harm of another kind is not what was noticed, if spans or logs show that.
+    other = bool(found and asked and meaning_of(found[0].key).role not in asked)
+    other = other and bool(found[0].ended or not any(map(noticed_one, found)))
     if not found or other or step > th.REPORTING:
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
         closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]

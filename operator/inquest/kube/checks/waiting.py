@@ -10,7 +10,7 @@ from inquest.kube.lastlines import repeated, root_error
 from inquest.kube.objects import Json, condition, created, dig, each, edited, latest, listed, quote, span, when
 from inquest.kube.pods import harm, unready_since
 from inquest.kube.revisions import revisions
-from inquest.kube.snapshot import Pod, Workload
+from inquest.kube.snapshot import Pod, Workload, command_of
 from inquest.kube.steps import edit
 
 SLOW_START = 600.0
@@ -26,7 +26,7 @@ def init_never_ends(context: Context, pod: Pod) -> Problem | None:
     lines = context.output(pod, status["state"]["running"])
     loop = repeated(lines)
     said = " / ".join(dict.fromkeys([*filter(None, [root_error(lines)] if loop else ()), *(loop or lines[-1:])]))
-    command = " ".join(map(str, [*each(pod.container(name), "command"), *each(pod.container(name), "args")]))
+    command = command_of(pod.container(name))
     statement = f"{pod.workload} waits for its init container {name}, which has run for {span(waited)}"
     statement += f" and logs: {quote(said)}" if said else f" and logs nothing. It runs: {quote(command)}"
     read = f"Read its log: {context.kubectl('logs', pod.name, '-c', name)}"
