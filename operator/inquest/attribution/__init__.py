@@ -59,7 +59,8 @@ def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
     failing = origin.part in (Part.CALL, Part.UNANSWERED) and view.changed(Key(Signal.UNANSWERED, place.name))
     if place.name not in slow or place.through or failing:
         return place
-    work = view.shift(Key(Signal.OWN_TIME, place.name, origin.operation))
+    on_the_way = Key(Signal.TRANSIT_TIME, origin.service, peer=origin.peer)
+    work = view.shift(on_the_way if origin.part is Part.TRANSIT else Key(Signal.OWN_TIME, place.name, origin.operation))
     own = max(slow[place.name], work.observed / work.usual if work and work.usual else 0.0)
     alike = {place.name, *(name for name, factor in slow.items() if factor >= own**th.MAJORITY)}
     if len(alike) < th.MIN_BASELINE:

@@ -148,7 +148,9 @@ class _Flow:
         if self.measure == "latency" and (slow := self.slow_calls(name, unmeasured, total.change)):
             return slow
         if self.measure == "failures" and (slower := view.requests("latency", name)) and slower.holds:
-            _add(found, _Flow(view, "latency").of(slower.key), 1.0, f"{name}'s failures may be timeouts, or its own")
+            _add(
+                found, _Flow(view, "latency").of(slower.key), 1.0, f"the failures of {name} may be timeouts, or its own"
+            )
             if found and max(found, key=lambda origin: found[origin])[:2] != (Part.OWN, name):
                 return found
         # A call that fails is counted by its callee, but time on the way to it by nobody.
@@ -195,7 +197,7 @@ class _Flow:
                     tail = 1 - float("0." + shift.key.detail.rpartition("_p")[2])
                     moves = share / (share + tail)
                     fits[callee] *= max(moves if shift.change >= th.FITS * delay else 1 - moves, th.MINOR)
-        doubt = f"nothing shows which of {name}'s calls are the slow ones"
+        doubt = f"nothing shows which calls of {name} are the slow ones"
         return {
             Origin(Part.TRANSIT, name, callee, doubt=doubt): fit / sum(fits.values()) for callee, fit in fits.items()
         }

@@ -154,7 +154,7 @@ def _slow_edge(view: Comparison, caller: str, callee: str) -> Place:
     if fit(caller) > fit(callee):
         return Place(caller)
     if fit(callee) < 0:
-        return Place(callee, doubt=f"only the calls from {caller} are slow, and {caller}'s other calls are not")
+        return Place(callee, doubt=f"only the calls from {caller} are slow, and its other calls are not")
     # Requests also wait outside a service whose workers are all waiting for something else. That must fit the time
     # that they take inside it, and the whole wait if the service has just been changed, which would explain it too.
     inside = view.requests("latency", callee)

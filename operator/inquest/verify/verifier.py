@@ -204,12 +204,21 @@ class Verifier:
             return Outcome(None, Rule.TIMELY, "its harm began after the cut, and other harm before it", done)
         if other := rival(look, name, share, self._timing.cut):
             return Outcome(None, Rule.AMBIGUOUS, other, done, early)
-        if (place := place_of(self.looks[0], harm, share.main)).through == name:
-            return Outcome(None, Rule.AMBIGUOUS, f"later data shows that its harm comes from {place.name}", done)
+        if why := self._by_all_data(look, harm, share):
+            return Outcome(None, Rule.AMBIGUOUS, why, done, early)
 
         owned = {each.kind: (each, part) for _, each, part in reversed(proven)}
         site = Site(look, name, {harm.kind: (harm, share)} | {k: v for k, v in owned.items() if k is not harm.kind})
         return self._explained(hypothesis, site, done, weak)
+
+    def _by_all_data(self, look: Comparison, harm: Harm, share: Share) -> str:
+        """A part of the held-back time may be too short for a dependency's metrics to speak."""
+        whole = self.looks[0]
+        place = place_of(whole, harm, share.main)
+        if place.through == share.name:
+            return f"later data shows that its harm comes from {place.name}"
+        lasts = look is not whole and whole.changed(harm.key, rises=harm.shift.rises)
+        return place.doubt if lasts and not share.place.doubt else ""
 
     def _explained(self, hypothesis: Hypothesis, site: Site, done: list[Check], weak: bool) -> Outcome:
         """The place is proven. This names its fault, and ties the culprit to it."""
