@@ -44,8 +44,9 @@ class Scraper:
         self._memory_limit = np.array([[pod.revision.memory_limit * MIB] for pod in world.pods])
 
     def history(self, scraped: pa.Table) -> pa.Table:
-        """The memory of each workload's fullest pod over a day, and a sample a minute of the requests in `scraped`."""
-        of_requests = pa.array([name for name in HISTORY if not name.startswith("memory")])
+        """The memory of each workload's fullest pod over a day, and a sample a minute of requests and own gauges."""
+        own = [name for workload in self.world.inside for name in workload.gauges]
+        of_requests = pa.array([*own, *(name for name in HISTORY if not name.startswith("memory"))])
         requests = scraped.filter(pc.is_in(scraped["metric"], of_requests))
         seconds = np.rint(requests["time"].cast(pa.int64()).to_numpy() / 1e6)
         tables = [requests.filter(seconds % 60 < self.step)]

@@ -246,6 +246,7 @@ def test_users_add_conventions_and_queries(prometheus, source, name, end):
     convention = {"name": "ours", "counter": "hits_total", "failed": ['ok="no"']}
     live = source(conventions=[convention], queries={"queue": "sum by (app) (queue_depth)"})
     assert levels(read(live, end), service="cart") == {"requests": 4, "error_ratio": 0.25, "queue": 7}
+    assert column(live.history(Window(end - 3600, end)).metrics, "value", metric="queue") == {7}
 
 
 def test_metrics_that_name_no_namespace_need_the_administrators_word(connect, name, end):

@@ -42,11 +42,9 @@ def findings(view: Comparison, service: str) -> list[Finding]:
 def changes(view: Comparison, service: str) -> list[Change]:
     """What was done to the service shortly before the onset, the latest first."""
     onset = view.context.onset
-    late = (
-        onset + max(th.REPORTING, view.past.metrics.step)
-        if view.context.onset_seen
-        else view.window.start + th.PRESUMED
-    )
+    # The onset is the last time at which the symptom was calm. The fault began before a sample showed it.
+    shown = onset + max(th.REPORTING, view.past.metrics.step + th.QUIET * view.past.lookback("requests"))
+    late = shown if view.context.onset_seen else view.window.start + th.PRESUMED
     near = (change for change in view.context.changes if onset - th.TAKES_EFFECT <= change.time <= late)
     return [change for change in near if service in change.services][::-1]
 

@@ -37,7 +37,8 @@ class Source(Protocol):
     def history(self, window: Window) -> Evidence:
         """Up to a day at a coarse step, to find when a symptom began.
 
-        It has each whole service's requests, error and rejected ratios, mean latency, queue lengths and memory.
+        It has each whole service's requests, error and rejected ratios, mean latency, queue lengths and memory, and
+        the administrator's own queries.
         """
 
     def state(self, not_before: float | None = None) -> Evidence:

@@ -91,13 +91,17 @@ class Metrics:
         found = self.found(scope.namespace)
         window = self._available(window, found)
         feeds = [feed.at_step(_step(max(feed.step, 60), window, HISTORY_POINTS)) for feed in found.feeds]
-        return sum((read for _, _, read in self._feeds(scopes, scope, feeds, window, only=HISTORY)), Evidence())
+        reads = [read for _, _, read in self._feeds(scopes, scope, feeds, window, only=HISTORY)]
+        own = self._settings.queries.items()
+        return sum((*reads, *(self.query([scope], *each, window, HISTORY_POINTS) for each in own)), Evidence())
 
-    def query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
+    def query(
+        self, scopes: Sequence[Scope], name: str, query: str, window: Window, points: int = MAX_POINTS
+    ) -> Evidence:
         """Anyone's PromQL. It reads the run's namespace, or the linked one that it names."""
         try:
             with self._api.client.parsing():
-                return self._query(scopes, name, query, window)
+                return self._query(scopes, name, query, window, points)
         except SourceError as error:
             return Evidence(gaps=(Gap("metrics", f"{name}: {error}"),))
 
@@ -195,12 +199,11 @@ class Metrics:
             return (Gap("metrics", f"{nothing} at the time of the symptom."),)
         return ()
 
-    def _query(self, scopes: Sequence[Scope], name: str, query: str, window: Window) -> Evidence:
+    def _query(self, scopes: Sequence[Scope], name: str, query: str, window: Window, points: int) -> Evidence:
         scope, confined = self.confine(scopes, query, window)
         found = self.found(scope.namespace)
         window = self._available(window, found)
-        step = min((feed.step for feed in found.feeds), default=USUAL_INTERVAL)
-        step *= max(math.ceil(window.seconds / step / MAX_POINTS), 1)
+        step = _step(min((feed.step for feed in found.feeds), default=USUAL_INTERVAL), window, points)
         vector = confined.query if confined.vector else f"vector({confined.query})"
         (result,) = self._api.ranges([vector], Grid.over(window, step), MAX_AD_HOC_SERIES, "Aggregate the query")
         rows = []
