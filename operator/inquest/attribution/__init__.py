@@ -56,11 +56,13 @@ def _common_slowdown(view: Comparison, place: Place, origin: Origin) -> Place:
     """Services that each become slow by themselves, all at once, share a cause: a caller's network, or a node."""
     slow = view.once("slow alone", lambda: _slow_alone(view))
     # Calls that time out are in no measure of its own time, so it may be far slower than the others.
-    failing = origin.part in (Part.CALL, Part.UNANSWERED) and view.changed(Key(Signal.UNANSWERED, place.name))
-    if place.name not in slow or place.through or failing:
+    waited_for = origin.part in (Part.CALL, Part.UNANSWERED) or place.through
+    failing = waited_for and view.changed(Key(Signal.UNANSWERED, place.name))
+    if place.name not in slow or failing or (place.through and witnesses.holds_up(view, place.name)):
         return place
     on_the_way = Key(Signal.TRANSIT_TIME, origin.service, peer=origin.peer)
-    work = view.shift(on_the_way if origin.part is Part.TRANSIT else Key(Signal.OWN_TIME, place.name, origin.operation))
+    in_transit = origin.part is Part.TRANSIT and not place.through
+    work = view.shift(on_the_way if in_transit else Key(Signal.OWN_TIME, place.name, origin.operation))
     own = max(slow[place.name], work.observed / work.usual if work and work.usual else 0.0)
     alike = {place.name, *(name for name, factor in slow.items() if factor >= own**th.MAJORITY)}
     if len(alike) < th.MIN_BASELINE:

@@ -297,9 +297,8 @@ def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False,
 def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, seconds: float) -> Place | None:
     known = [callee for callee in view.graph.callees(name) if callee not in passed]
     others = [other for other in witnesses.unknown_callees(view, name) if other not in passed]
-    holding = [mechanism for mechanism in view.context.mechanisms if mechanism.holds_up_callers]
     for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
-        if any(witnesses.shown(view, callee, mechanism) for mechanism in holding):
+        if witnesses.holds_up(view, callee):
             apart = (c for c in known if callee not in (c, *view.graph.below(c)))
             failing = next((c for c in apart if _trouble(view, c, math.inf)), None)
             return Place(callee, through=name, doubt=f"{name} could also be waiting for {failing}" if failing else "")

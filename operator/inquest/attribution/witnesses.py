@@ -31,8 +31,18 @@ def shown(view: Comparison, service: str, mechanism: Mechanism) -> list[Shift]:
     """The service's metrics that show the mechanism."""
     if not mechanism.covers(service):
         return []
-    shifts = ((sign, view.metric(service, sign.metric, rises=not sign.falls)) for sign in mechanism.signals)
+    signs = [sign for sign in mechanism.signals if not _fell(view.metric(service, sign.unless_falls, rises=False))]
+    shifts = ((sign, view.metric(service, sign.metric, rises=not sign.falls)) for sign in signs)
     return [shift for sign, shift in shifts if shift and sign.met(shift.observed, shift.usual, changed=shift.holds)]
+
+
+def _fell(shift: Shift | None) -> bool:
+    return bool(shift and shift.size >= th.MAJORITY)
+
+
+def holds_up(view: Comparison, service: str) -> bool:
+    """Whether its own metrics show something that makes its callers hang or work harder."""
+    return any(shown(view, service, each) for each in view.context.mechanisms if each.holds_up_callers)
 
 
 def findings(view: Comparison, service: str) -> list[Finding]:

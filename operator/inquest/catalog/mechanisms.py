@@ -18,6 +18,8 @@ class Sign:
     below: float | None = None
     times: float = 0.0
     """The least factor by which a count must have risen, from 1 at least."""
+    unless_falls: str = ""
+    """A share also rises when its total falls, and then shows nothing. This is the metric of that total."""
 
     @property
     def falls(self) -> bool:

@@ -63,7 +63,7 @@ mechanisms:
     runbook: caches
     shared: true
     holds_up_callers: true
-    signals: [cache_miss_ratio, {metric: cache_evictions, times: 5}]
+    signals: [{metric: cache_miss_ratio, unless_falls: cache_commands}, {metric: cache_evictions, times: 5}]
     when: [covered_for]
 
   # Between services

@@ -37,7 +37,8 @@ def added_load(site: Site, explanation: Explanation) -> Trigger | None:
     if not doors:
         full = explanation.mechanism.fault == Fault.WORKERS_BUSY
         route = _busy_route(site, full=full)
-        return route if not full or (route and route.culprit != site.name) else _retries(site) or route
+        queues = full or view.changed(Key(Signal.METRIC, site.name, "in_flight"))
+        return route if not queues or (route and route.culprit != site.name) else _retries(site) or route
     if (demand and not demand.holds) or not any((s := view.requests("latency", name)) and s.holds for name in chain):
         return None
     senders = view.graph.callers(doors[0])
@@ -72,8 +73,8 @@ def _retries(site: Site) -> Trigger | None:
     own, failing = view.requests("latency", site.name), view.requests("failures", caller, peer=site.name)
     if not (view.busier(site.name) and own and own.size < 1 and failing and failing.holds):
         return None
-    rate = view.rate(site.name)
-    if not rate or not view.rate(caller) or view.busier(caller):
+    rate, broken = view.rate(site.name), view.requests("failures", site.name)
+    if (broken and broken.holds) or not rate or not view.rate(caller) or view.busier(caller):
         return None
     statement = (
         f"{caller} retries its failed calls, so {site.name} gets {rate[1] / rate[0]:.1f} times its usual requests"
