@@ -39,7 +39,9 @@ def place_of(view: Comparison, harm: Harm, origin: Origin) -> Place:
     if harm.measure is None and origin.part is Part.OWN:
         return Place(origin.service, doubt=origin.doubt)
     place = locate(view, origin, harm.measure or "latency")
-    return _common_slowdown(view, place, origin) if harm.kind is HarmKind.WAITING else place
+    # A busy node makes calls slower, and does not add any.
+    slower = harm.kind is HarmKind.WAITING and origin.part is not Part.MORE_CALLS
+    return _common_slowdown(view, place, origin) if slower else place
 
 
 def _split(view: Comparison, harm: Harm) -> Split:
