@@ -40,7 +40,7 @@ def main(folder: Path, cases: tuple[str, ...], live: bool, spans: bool, jobs: in
         with ProcessPoolExecutor(jobs) as pool:
             results = list(pool.map(partial(replayed, folder, spans=spans), results))
     for result in results:
-        click.echo(f"{result['grade']:13}{result['case']:24}{result['verdict']}")
+        click.echo(f"{result['grade']:13}{result['case']:26}{result['verdict']}")
         if verbose and result["grade"] != "right":
             click.echo(f"{'':13}Expected {result['culprit']} {result['fault']}, and /{result['why']}/.")
             click.echo(f"{'':13}{result['told']}")

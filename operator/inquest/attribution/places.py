@@ -13,6 +13,7 @@ from inquest.faults import Fault
 from inquest.kube.complaints import client_error
 from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Kind, Signal
+from inquest.signals import SERVER_ERROR
 from inquest.signals.comparison import Comparison, Measure
 from inquest.signals.errors import NewError, new_errors
 from inquest.signals.series import Key
@@ -182,20 +183,26 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
     if not (witnesses.is_down(view, callee) or any(clients)):
         if (len(callees) > 1 and all(callees)) or (callees and all(callees) and clients):
             return Place(caller)
-        changed = witnesses.was_changed(view, caller)
-        new_address = (caller, callee) not in view.past.edges and callee not in view.past.services
-        well = callee in view.context.cluster.services and not witnesses.changes(view, callee)
-        at_once = witnesses.broke_at_once(view, caller, callee)
-        if (changed and new_address) or (
-            at_once and (clients or well or witnesses.broke_on_handover(view, caller, callee))
-        ):
-            return Place(caller)
-        if at_once and not _slow(view, caller, callee):
-            return Place(callee, doubt=f"it may be the new pods of {caller}, which were never seen to reach it")
+        if witnesses.was_changed(view, caller) and (place := _changed_caller(view, caller, callee, bool(clients))):
+            return place
         if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
             return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
     may_wait = origin.part is Part.UNANSWERED or view.graph.callees(callee)
     return _silent(view, callee, caller) if may_wait else Place(callee)
+
+
+def _changed_caller(view: Comparison, caller: str, callee: str, serves_others: bool) -> Place | None:
+    """The caller has new code or settings, and only its calls fail. None if its new pods reached the callee."""
+    if (caller, callee) not in view.past.edges and callee not in view.past.services:
+        return Place(caller)
+    served = witnesses.served_since_change(view, caller, callee)
+    well = serves_others or (callee in view.context.cluster.services and not witnesses.changes(view, callee))
+    if served == 0 and (well or witnesses.broke_on_handover(view, caller, callee)):
+        return Place(caller)
+    answered = view.changed(Key(Signal.COMPLAINT, callee, SERVER_ERROR))
+    if served or well or answered or _slow(view, caller, callee):
+        return None
+    return Place(callee, doubt=f"it may be the new pods of {caller}, which were never seen to reach it")
 
 
 def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:

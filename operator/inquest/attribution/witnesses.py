@@ -92,11 +92,11 @@ def well_served(view: Comparison, change: Change, key: Key) -> int | None:
     return 0 if (bad[time - time[:1] <= th.BLOCK] > 0).any() else None
 
 
-def broke_at_once(view: Comparison, caller: str, callee: str) -> bool:
-    """Whether the caller was changed, and its new pods failed on this callee from their first requests."""
+def served_since_change(view: Comparison, caller: str, callee: str) -> int | None:
+    """How many calls the caller's new pods made well before they failed. None if it has none, or nothing tells."""
     keys = [Key(Signal.FAILURES, caller, peer=callee), Key(Signal.FAILURES, caller)]
     served = (well_served(view, change, key) for change in changes(view, caller) if change.fault for key in keys)
-    return next((count == 0 for count in served if count is not None), False)
+    return next((count for count in served if count is not None), None)
 
 
 def broke_on_handover(view: Comparison, caller: str, callee: str) -> bool:
