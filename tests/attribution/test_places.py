@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from inquest.attribution import shares
-from inquest.attribution.places import behind
+from inquest.attribution.waiting import behind
 from inquest.signals.graph import CallGraph
 from inquest.symptom import HarmKind, harms
 from tests.agent.sketch import CLIENTS, ONSET, START, Trouble, causes, diagnose, inquire, record

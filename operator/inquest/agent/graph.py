@@ -9,13 +9,13 @@ from langgraph.graph.state import CompiledStateGraph
 from inquest.agent import investigate, prove, verdict
 from inquest.agent.state import State
 
-LOOKING = (investigate.read_state, investigate.detect, investigate.gather, investigate.measure, investigate.attribute)
+MEASURING = (investigate.read_state, investigate.detect, investigate.gather, investigate.measure, investigate.attribute)
 
 
 @cache
 def graph() -> CompiledStateGraph[State]:
     flow = StateGraph(State)
-    line = (*LOOKING, prove.hypothesise, prove.verify)
+    line = (*MEASURING, prove.hypothesise, prove.verify)
     for step in (*line, prove.widen, prove.ask, verdict.wait, verdict.finish):
         flow.add_node(step.__name__, step)
     for name, following in pairwise([START, *(step.__name__ for step in line)]):

@@ -6,7 +6,7 @@ from typing import cast
 import langsmith
 
 from inquest.agent import briefing, prove
-from inquest.agent.graph import LOOKING, graph
+from inquest.agent.graph import MEASURING, graph
 from inquest.agent.state import OnStep, Run, State
 from inquest.evidence.source import Source
 from inquest.llm.brief import Brief, ModelHypothesiser
@@ -57,7 +57,7 @@ class Inquiry:
 
     def look(self) -> State:
         """Place the cut and measure what lies before it, with no hypothesis tested."""
-        for step in LOOKING if "candidates" not in self.state else ():
+        for step in MEASURING if "candidates" not in self.state else ():
             self.state |= step(self.state)
         return self.state
 

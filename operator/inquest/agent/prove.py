@@ -7,7 +7,7 @@ from inquest.agent import rules
 from inquest.agent.briefing import brief, unexplained
 from inquest.agent.investigate import tell
 from inquest.agent.state import State, Trial
-from inquest.attribution.places import SYMPTOMS
+from inquest.attribution.waiting import SYMPTOMS
 from inquest.evidence.source import Past
 from inquest.resource.base import moment
 from inquest.resource.diagnosis import MAX_PENDING, MAX_TESTED, Phase, Test, Work

@@ -26,7 +26,7 @@ class Candidate:
     score: float
     view: Comparison
     owned: tuple[tuple[Harm, Share], ...] = ()
-    """Its shares of the harms that hold, the weightiest first."""
+    """Its shares of the harms that hold, the largest first."""
     shift: Shift | None = None
     """The most telling change in it."""
     finding: Finding | None = None

@@ -105,7 +105,7 @@ class Look:
             read = dict(zip(queries, answers, strict=True))
             sizes = [_excess(each, _merged(read[each.query], each.metric)) for each in places]
             if all(len(each) and np.isfinite(each[-1]) for each in sizes):
-                # Once a cause is gone, one stray sample does not bring it back.
+                # Once a cause is gone, a single bad sample does not bring it back.
                 self._places_calm = all((np.nanmean(each) if work.gone_since else each[-1]) < 1 for each in sizes)
         if symptom.query:
             times, seconds = grid.first + grid.step * np.arange(grid.size, dtype=float), float(grid.step)

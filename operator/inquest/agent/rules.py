@@ -17,10 +17,10 @@ MOST = 4
 
 def propose(candidates: Sequence[Candidate], *, faint: bool) -> list[Hypothesis]:
     """Findings and the owners of harm; with `faint`, what merely changed too."""
-    standing = [candidate for candidate in candidates if not candidate.cleared]
-    found = [c for c in standing if c.finding and c.finding.weight >= th.HARMFUL]
-    owners = [c for c in standing if c not in found and any(share.fraction >= th.QUIET for _, share in c.owned)]
-    changed = [c for c in standing if c not in found and c not in owners and not c.finding] if faint else []
+    remaining = [candidate for candidate in candidates if not candidate.cleared]
+    found = [c for c in remaining if c.finding and c.finding.weight >= th.HARMFUL]
+    owners = [c for c in remaining if c not in found and any(share.fraction >= th.QUIET for _, share in c.owned)]
+    changed = [c for c in remaining if c not in found and c not in owners and not c.finding] if faint else []
     return [hypothesis(candidate) for group in (found, owners, changed) for candidate in group[:MOST]]
 
 

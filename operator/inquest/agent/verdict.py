@@ -53,14 +53,14 @@ def finish(state: State) -> State:
             "work": work,
             "diagnosis": _write(state, Phase.CONFIRMED, Reason.VERIFIED, answer, summary, causes, suspects, missing),
         }
-    standing = [candidate for candidate in ranked(state) if not candidate.cleared]
-    reason, summary = _inconclusive(state, standing, blind=any(not gap.unset for gap in missing))
+    remaining = [candidate for candidate in ranked(state) if not candidate.cleared]
+    reason, summary = _inconclusive(state, remaining, blind=any(not gap.unset for gap in missing))
     if reason is Reason.NO_ANOMALY:
         suspects = suspects[:3]
-    elif standing and suspects and suspects[0].name == standing[0].name and reason is not Reason.NO_IMPACT:
+    elif remaining and suspects and suspects[0].name == remaining[0].name and reason is not Reason.NO_IMPACT:
         fault = "" if suspects[0].fault == Fault.OTHER else f" ({suspects[0].fault})"
         summary += f" Best suspect: {suspects[0].name}{fault}."
-        suspects[0].next_steps = next_steps(state["run"], standing[0].view, _believed(standing[0], suspects[0]))[1]
+        suspects[0].next_steps = next_steps(state["run"], remaining[0].view, _believed(remaining[0], suspects[0]))[1]
     subject = state["question"].subject
     if subject and not state["harms"] and (steady := steady_error(state["view"], subject)):
         summary += f' {subject} keeps logging "{steady}".'
@@ -126,14 +126,14 @@ def _write(
     )
 
 
-def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tuple[Reason, str]:
+def _inconclusive(state: State, remaining: list[Candidate], *, blind: bool) -> tuple[Reason, str]:
     verifier, view = state["verifier"], state["view"]
     assert verifier
     lasting = _lasting(state)[1]
-    findings = [c for c in standing if c.finding and c.finding.weight >= th.HARMFUL]
+    findings = [c for c in remaining if c.finding and c.finding.weight >= th.HARMFUL]
     troubled = bool(state["harms"] or lasting or findings)
     rules_failed = {
-        each.outcome.rule for each in state["trials"] if standing and each.hypothesis.name == standing[0].name
+        each.outcome.rule for each in state["trials"] if remaining and each.hypothesis.name == remaining[0].name
     }
     source, taken = state["run"].source, view.context.cluster.taken
     one_snapshot = taken is not None and not source.live and not len(source.state(taken + 1).objects)
@@ -147,7 +147,7 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
             Reason.MISSING_DATA if blind else Reason.NO_FRESH_DATA if Rule.FRESH in rules_failed else Reason.NOT_PROVEN
         )
         return reason, f"{told or 'Something is wrong.'} No cause could be proven."
-    changed = _what_changed(state, standing)
+    changed = _what_changed(state, remaining)
     subject = view.context.subject
     if subject and (failing := view.requests("failures", subject)) and failing.observed >= th.MINOR:
         share = f"{wording.amount(failing.key, failing.observed)} of {wording.requests(failing.key)} fail"
@@ -174,13 +174,13 @@ def _inconclusive(state: State, standing: list[Candidate], *, blind: bool) -> tu
     )
 
 
-def _what_changed(state: State, standing: list[Candidate]) -> str:
+def _what_changed(state: State, remaining: list[Candidate]) -> str:
     """Lasting changes that harm nobody. A latency or an error that is too slight to be harm is only noise."""
     subject = state["question"].subject
     verifier = state["verifier"]
     assert verifier
     view = next(iter(verifier.looks), state["view"])
-    names = dict.fromkeys([*filter(None, [subject]), *(candidate.name for candidate in standing[:3])])
+    names = dict.fromkeys([*filter(None, [subject]), *(candidate.name for candidate in remaining[:3])])
     shifts = [shift for name in names for shift in view.shifts(name)]
     shifts = [s for s in shifts if s.evidence >= th.proof(1) or state["view"].changed(s.key, rises=s.rises)]
     shifts = [s for s in shifts if meaning_of(s.key).role in ("resource", "saturation", "unknown", "state", "traffic")]

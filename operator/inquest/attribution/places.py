@@ -5,23 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from inquest import thresholds as th
-from inquest.attribution import answers, flow, witnesses
+from inquest.attribution import answers, witnesses
+from inquest.attribution.lookups import failed_lookups
 from inquest.attribution.origins import Origin, Part, Place
 from inquest.attribution.reconfigured import logged_change
+from inquest.attribution.waiting import behind, silent
 from inquest.catalog.mechanisms import Mechanism
-from inquest.faults import Fault
-from inquest.kube.complaints import client_error
-from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Kind, Signal
 from inquest.signals import SERVER_ERROR
 from inquest.signals.comparison import Comparison, Measure
 from inquest.signals.errors import NewError, new_errors
 from inquest.signals.series import Key
-
-CLUSTER_DNS = "kube-dns"
-"""The Service of the cluster's DNS has this name whichever server is behind it."""
-SYMPTOMS = frozenset({Fault.CRASH_LOOP, Fault.READINESS_PROBE_FAILING, Fault.LIVENESS_PROBE_FAILING})
-"""Findings that a sound workload shows too, when it waits for a dependency."""
 
 
 def locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
@@ -53,7 +47,7 @@ def _locate(view: Comparison, origin: Origin, measure: Measure) -> Place:
         return Place(peer)
     if origin.part is Part.REJECTED:
         return _rejected(view, origin)
-    if origin.part is Part.TRANSIT and (measure == "latency" or _slow(view, service, peer)):
+    if origin.part is Part.TRANSIT and (measure == "latency" or witnesses.is_slow(view, service, peer)):
         return _slow_edge(view, service, peer)
     return _one_sided(view, origin, measure)
 
@@ -112,7 +106,9 @@ def _is_of_kind(view: Comparison, name: str, mechanism: Mechanism) -> bool:
 def _rejected(view: Comparison, origin: Origin) -> Place:
     """Either side may have changed its credentials or its paths. The one that was changed did, or the odd one out."""
     caller, callee = origin.service, origin.peer
-    others = _others(view, "rejections", ((name, callee) for name in view.graph.callers(callee) if name != caller))
+    others = witnesses.others(
+        view, "rejections", ((name, callee) for name in view.graph.callers(callee) if name != caller)
+    )
     changed = [name for name in (caller, callee) if witnesses.was_changed(view, name)]
     if len(changed) == 1:
         return Place(changed[0])
@@ -122,16 +118,6 @@ def _rejected(view: Comparison, origin: Origin) -> Place:
     if signed and callee not in view.present.services:
         return Place(caller)
     return Place(callee, doubt=f"{caller} could also be sending the wrong requests")
-
-
-def _others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]], seconds: float = 0.0) -> list[bool]:
-    verdicts = (witnesses.suffers(view, measure, *edge, seconds) for edge in edges)
-    return [verdict for verdict in verdicts if verdict is not None]
-
-
-def _slow(view: Comparison, caller: str, callee: str) -> bool:
-    shift = view.requests("latency", caller, peer=callee)
-    return bool(shift and shift.holds)
 
 
 def _slow_edge(view: Comparison, caller: str, callee: str) -> Place:
@@ -171,15 +157,15 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
     """Only the caller has a record of these calls, so the callee's own signals and the siblings of both decide."""
     caller, callee = origin.service, origin.peer
     errors = [error for error in new_errors(view, caller) if error.peer == callee]
-    if dns := _failed_lookups(view, caller, callee):
+    if dns := failed_lookups(view, caller, callee):
         return dns
     if any(error.code.startswith("5") for error in errors) and origin.part is Part.CALL:
         return Place(callee)  # It answered, and said that the fault is its own.
-    clients = _others(view, measure, ((name, callee) for name in view.graph.callers(callee) if name != caller))
+    clients = witnesses.others(view, measure, ((name, callee) for name in view.graph.callers(callee) if name != caller))
     # A caller that is itself the trouble holds up its other calls by a like amount.
     waited = view.requests("latency", caller, peer=callee)
     siblings = ((caller, name) for name in view.graph.callees(caller) if name != callee)
-    callees = _others(view, measure, siblings, th.MINOR * waited.change if waited else 0.0)
+    callees = witnesses.others(view, measure, siblings, th.MINOR * waited.change if waited else 0.0)
     if not (witnesses.is_down(view, callee) or any(clients)):
         if (len(callees) > 1 and all(callees)) or (callees and all(callees) and clients):
             return Place(caller)
@@ -188,7 +174,7 @@ def _one_sided(view: Comparison, origin: Origin, measure: Measure) -> Place:
         if clients and not _one_statement(view, origin, measure) and not _agrees(view, callee, origin):
             return behind(view, callee) or Place(caller, doubt=_may_wait(view, origin, measure))
     may_wait = origin.part is Part.UNANSWERED or view.graph.callees(callee)
-    return _silent(view, callee, caller) if may_wait else Place(callee)
+    return silent(view, callee, caller) if may_wait else Place(callee)
 
 
 def _changed_caller(view: Comparison, caller: str, callee: str, serves_others: bool) -> Place | None:
@@ -200,7 +186,7 @@ def _changed_caller(view: Comparison, caller: str, callee: str, serves_others: b
     if served == 0 and (well or witnesses.broke_on_handover(view, caller, callee)):
         return Place(caller)
     answered = view.changed(Key(Signal.COMPLAINT, callee, SERVER_ERROR))
-    if served or well or answered or _slow(view, caller, callee):
+    if served or well or answered or witnesses.is_slow(view, caller, callee):
         return None
     return Place(callee, doubt=f"it may be the new pods of {caller}, which were never seen to reach it")
 
@@ -212,7 +198,7 @@ def _agrees(view: Comparison, callee: str, origin: Origin) -> bool:
 
 def _may_wait(view: Comparison, origin: Origin, measure: Measure) -> str:
     """Another client that is served proves little if it asks for other things."""
-    waits = measure == "latency" or _slow(view, origin.service, origin.peer)
+    waits = measure == "latency" or witnesses.is_slow(view, origin.service, origin.peer)
     return f"{origin.peer} may be slow on just these calls" if waits else ""
 
 
@@ -226,129 +212,3 @@ def _one_statement(view: Comparison, origin: Origin, measure: Measure) -> bool:
         and slower.get(origin.operation, False)
         and not all(slower.values())
     )
-
-
-def _failed_lookups(view: Comparison, caller: str, callee: str) -> Place | None:
-    """DNS is at fault if it fails for several names that exist, or does not answer. Any other name is just wrong."""
-    failing = [c for c in view.present.complaints if c.error is ClientError.LOOKUP]
-    failing = [c for c in failing if view.changed(Key(Signal.COMPLAINT, c.caller, peer=c.target))]
-    if not any((c.caller, c.target) == (caller, callee) for c in failing) or witnesses.is_down(view, callee):
-        return None
-    askers, hosts = {c.caller for c in failing}, {c.target for c in failing}
-    existing = hosts & (view.context.cluster.services or view.past.services)
-    unanswered = {complaint.target for complaint in failing if not complaint.no_such_host}
-    if len(existing | unanswered) > 1:
-        if len(askers) > 1:
-            return Place(CLUSTER_DNS)
-        # Other services may not have had to look up a name yet. The caller's other pods have.
-        failures = view.series(Key(Signal.FAILURES, caller))
-        odd = witnesses.odd_one(failures.parties(), failures[failures.value > 0].parties())
-        if witnesses.changes(view, caller) or (odd and odd[1] >= th.FEW):
-            return Place(caller)
-        return Place(CLUSTER_DNS, doubt=f"only the lookups of {caller} fail")
-    return None if callee in existing | unanswered else Place(caller)
-
-
-def _silent(view: Comparison, name: str, caller: str) -> Place:
-    """A service that does not answer may be waiting itself."""
-    found = witnesses.findings(view, name)
-    if any(finding.fault not in SYMPTOMS for finding in found) or _short_itself(view, name):
-        return Place(name)
-    waited = view.requests("latency", caller, peer=name)
-    if place := behind(view, name, seconds=th.FITS * waited.change if waited else 0.0):
-        return place
-    possible = list(dict.fromkeys([*view.graph.callees(name), *witnesses.unknown_callees(view, name)]))
-    # Of what it may be calling unseen, whatever serves requests would show its trouble. A data store may not.
-    unseen = [c for c in possible if (c in view.graph.callees(name) or _is_store(view, c)) and not _seen_well(view, c)]
-    failing = [callee for callee in possible if view.changed(Key(Signal.COMPLAINT, callee))]
-    # One that hangs soon fails its probes, and from then on its callers are refused at once.
-    stuck = view.changed(Key(Signal.METRIC, name, "in_flight")) or view.changed(
-        Key(Signal.COMPLAINT, name, ClientError.TIMED_OUT)
-    )
-    probes = (client_error(" ".join((finding.statement, *finding.evidence[:1]))) for finding in found)
-    hangs = _slow(view, caller, name) or stuck or ClientError.TIMED_OUT in probes
-    crashes = any(finding.fault is Fault.CRASH_LOOP for finding in found)
-    awaited = [] if crashes else failing if witnesses.changes(view, name) else [*failing, *unseen]
-    return Place(name, doubt=f"it may be waiting for {awaited[0]}" if hangs and awaited else "")
-
-
-def _is_store(view: Comparison, name: str) -> bool:
-    return name in view.context.cluster.services and not view.rate(name)
-
-
-def _short_itself(view: Comparison, name: str) -> bool:
-    """Whether its own signals show a shortage that waiting for a dependency does not bring about."""
-    own = (m for m in view.context.mechanisms if m.side != "callee" and not m.fills_when_waiting)
-    return bool(witnesses.at_limit(view, name)) or any(witnesses.shown(view, name, each) for each in own)
-
-
-def _seen_well(view: Comparison, name: str) -> bool:
-    """It serves its other clients. A database may block only some statements, so its own metrics must agree."""
-    clients = _others(view, "latency", ((caller, name) for caller in view.graph.callers(name)))
-    holding = (sign.metric for each in view.context.mechanisms if each.holds_up_callers for sign in each.signals)
-    watched = name in view.past.traced or any(view.metric(name, metric) for metric in holding)
-    return bool(clients) and not any(clients) and watched
-
-
-def behind(view: Comparison, name: str, *, but: str = "", quietly: bool = False, seconds: float = 0.0) -> Place | None:
-    """The dependency in trouble that the service waits for or makes up for, if there is one.
-
-    With `quietly`, only one whose trouble shows in its own metrics and in no span of the service.
-    A slow one must add at least `seconds` to a call, and a fair part of the time that the service has lost.
-    """
-    return view.once(
-        ("behind", name, but, quietly, seconds), lambda: _behind(view, name, {name, but}, quietly, seconds)
-    )
-
-
-def _behind(view: Comparison, name: str, passed: set[str], quietly: bool, seconds: float) -> Place | None:
-    known = [callee for callee in view.graph.callees(name) if callee not in passed]
-    others = [other for other in witnesses.unknown_callees(view, name) if other not in passed]
-    for callee in [c for c in (*known, *others) if not quietly or (name, c) not in view.past.traces.edges]:
-        if witnesses.holds_up(view, callee):
-            apart = (c for c in known if callee not in (c, *view.graph.below(c)))
-            failing = next((c for c in apart if _trouble(view, c, math.inf)), None)
-            return Place(callee, through=name, doubt=f"{name} could also be waiting for {failing}" if failing else "")
-    own = view.requests("latency", name)
-    least = max(seconds, th.FACTOR * own.usual, th.MINOR * own.change) if own else seconds
-    sizes = sorted((_trouble(view, callee, least), callee) for callee in ([] if quietly else known))
-    if not sizes or not sizes[-1][0]:
-        return None
-    size, worst = sizes[-1]
-    place = _behind(view, worst, {*passed, worst}, quietly, seconds) or Place(worst, doubt=_unproven(view, worst))
-    rivals = [c for each, c in sizes[:-1] if each >= th.FITS * size and place.name not in (c, *view.graph.below(c))]
-    return replace(
-        place, through=name, doubt=f"{name} could also be waiting for {rivals[0]}" if rivals else place.doubt
-    )
-
-
-def _unproven(view: Comparison, name: str) -> str:
-    """Why a slow service may in turn be waiting, where no spans show where its time goes."""
-    slow = view.requests("latency", name)
-    if name in view.past.traced or not (slow and slow.holds) or _short_itself(view, name):
-        return ""
-    parts = flow.split(view, "latency", slow.key)
-    return max(parts, key=lambda origin: parts[origin]).doubt if parts else ""
-
-
-def _trouble(view: Comparison, callee: str, least: float) -> float:
-    """How badly the callee serves its clients, in multiples of what would hold this one up. Zero if it does not."""
-    if witnesses.is_down(view, callee):
-        return 1 / th.MORE_FAILURES
-    sizes = [0.0]
-    edges = [(caller, "", callee) for caller in view.graph.callers(callee) if not _never_sent(view, caller, callee)]
-    for requests in [(callee, "", ""), *edges]:
-        failing = view.requests("failures", *requests)
-        if failing and failing.holds and failing.change >= th.MINOR:
-            sizes.append(failing.size)
-        # Time that its own measure does not show is lost on the way to it.
-        slow = view.requests("latency", callee) or view.requests("latency", *requests)
-        if slow and slow.holds and slow.change >= least:
-            sizes.append(min(slow.change / (least or slow.usual), 1 / th.MORE_FAILURES))
-    return max(sizes)
-
-
-def _never_sent(view: Comparison, caller: str, callee: str) -> bool:
-    """The calls fail inside the caller, or in the lookup of the name, so they say nothing of the callee."""
-    signed = witnesses.signature(view, caller, callee)
-    return bool((signed and signed[0].side == "caller") or _failed_lookups(view, caller, callee))

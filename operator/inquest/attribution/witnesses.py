@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -174,3 +175,13 @@ def transit(view: Comparison, caller: str, callee: str) -> float | None:
     if client and server:
         return client.change - max(server.change, 0.0)
     return client.change if client else None
+
+
+def others(view: Comparison, measure: Measure, edges: Iterable[tuple[str, str]], seconds: float = 0.0) -> list[bool]:
+    verdicts = (suffers(view, measure, *edge, seconds) for edge in edges)
+    return [verdict for verdict in verdicts if verdict is not None]
+
+
+def is_slow(view: Comparison, caller: str, callee: str) -> bool:
+    shift = view.requests("latency", caller, peer=callee)
+    return bool(shift and shift.holds)

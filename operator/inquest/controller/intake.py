@@ -52,8 +52,8 @@ class Intake:
         if batch.stored is None:
             batch.stored = asyncio.create_task(self._write(namespace, self._writers.get(namespace)))
             self._writers[namespace] = batch.stored
-        strays = await asyncio.shield(batch.stored)
-        return sum(id(alert) in strays for alert in alerts)
+        unmatched = await asyncio.shield(batch.stored)
+        return sum(id(alert) in unmatched for alert in alerts)
 
     async def _write(self, namespace: str, earlier: "asyncio.Task[set[int]] | None") -> set[int]:
         if earlier:

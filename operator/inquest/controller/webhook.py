@@ -91,9 +91,9 @@ class Webhook:
         async def store(namespace: str, alerts: list[Alert]) -> None:
             try:
                 async with turns:
-                    strays = await self._intake.store(namespace, alerts, message.truncated_alerts)
-                tally["stored", "Accepted"] += len(alerts) - strays
-                tally["skipped", "AlreadyResolved"] += strays
+                    unmatched = await self._intake.store(namespace, alerts, message.truncated_alerts)
+                tally["stored", "Accepted"] += len(alerts) - unmatched
+                tally["skipped", "AlreadyResolved"] += unmatched
             except ApiError as error:
                 tally["refused", "NoSuchNamespace" if isinstance(error, Gone) else "NotStored"] += len(alerts)
                 problems.append(str(error))

@@ -67,7 +67,7 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
 
 def _connect(settings: ModelSettings) -> BaseChatModel:
-    # Tracing would send telemetry to a third party on the strength of a stray variable.
+    # Tracing would send telemetry to a third party if a variable happened to be set.
     langsmith.configure(enabled=False)
     provider, _, model = (settings.name or "").partition(":")
     options: dict[str, Any] = {"max_tokens": settings.reply_tokens, "max_retries": 0, "timeout": settings.timeout}

@@ -81,7 +81,7 @@ def _own_errors(site: Site) -> list[NewError]:
         errors = sorted(own, key=lambda error: (error.peer or "") != origin.peer)
     else:
         errors = [*(error for error in heard if error.peer or origin.part is Part.OWN), *own]
-    # A stray failure says nothing about a delay.
+    # A rare failure says nothing about a delay.
     least = 1 if site.harm.kind in (HarmKind.FAILURES, HarmKind.REJECTIONS) else th.FEW
     return sorted((e for e in errors if e.count >= least), key=lambda error: error.text.startswith("status "))
 

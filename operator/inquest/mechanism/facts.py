@@ -11,8 +11,8 @@ import numpy as np
 
 from inquest import thresholds as th
 from inquest.attribution import answers, unfinished, witnesses
+from inquest.attribution.lookups import CLUSTER_DNS
 from inquest.attribution.origins import Origin, Part, Share
-from inquest.attribution.places import CLUSTER_DNS
 from inquest.kube.complaints import client_error
 from inquest.kube.findings import ClientError
 from inquest.resource.hypothesis import Signal

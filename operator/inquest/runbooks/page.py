@@ -60,8 +60,10 @@ def read(path: Path, name: str, *, built_in: bool = False) -> Runbook:
         pairs = root.value if isinstance(root, yaml.MappingNode) else []
         keys = {key.value.lower(): value for key, value in pairs if isinstance(key, yaml.ScalarNode)}
         start = front.end() if front and keys else 0
-        if not keys and (stray := re.search(r"(?im)^defines:\s*\n\s+fault:", text)):
-            raise PageError(text.count("\n", 0, stray.start()) + 1, "put defines at the top, between two lines of ---")
+        if not keys and (misplaced := re.search(r"(?im)^defines:\s*\n\s+fault:", text)):
+            raise PageError(
+                text.count("\n", 0, misplaced.start()) + 1, "put defines at the top, between two lines of ---"
+            )
         services, faults = tuple(_names(keys.get("services"))), _names(keys.get("faults"))
         defined = define(keys["defines"], name, services) if "defines" in keys else None
     if defined:

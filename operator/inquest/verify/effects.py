@@ -3,7 +3,7 @@
 from inquest import thresholds as th
 from inquest.attribution import shares
 from inquest.attribution.origins import Part, Share
-from inquest.attribution.places import SYMPTOMS
+from inquest.attribution.waiting import SYMPTOMS
 from inquest.kube.findings import Finding
 from inquest.resource.hypothesis import Signal
 from inquest.signals import wording

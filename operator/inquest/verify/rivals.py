@@ -3,7 +3,7 @@
 from inquest import thresholds as th
 from inquest.attribution import shares
 from inquest.attribution.origins import Part, Share
-from inquest.attribution.places import behind
+from inquest.attribution.waiting import behind
 from inquest.signals.comparison import Comparison
 from inquest.symptom import Harm, HarmKind, alert, harms
 from inquest.verify import state

@@ -1,7 +1,7 @@
 """Kubernetes' state is read now, so a finding must be dated against the incident, and be able to reach the symptom."""
 
 from inquest import thresholds as th
-from inquest.attribution.places import SYMPTOMS, behind
+from inquest.attribution.waiting import SYMPTOMS, behind
 from inquest.evidence.tables import iso
 from inquest.kube.findings import Finding
 from inquest.resource.hypothesis import Signal

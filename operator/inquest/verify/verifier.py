@@ -7,7 +7,7 @@ from functools import cached_property
 from inquest import thresholds as th
 from inquest.attribution import place_of, shares
 from inquest.attribution.origins import Share
-from inquest.attribution.places import SYMPTOMS
+from inquest.attribution.waiting import SYMPTOMS
 from inquest.evidence.source import Source
 from inquest.evidence.tables import Evidence, Window
 from inquest.faults import Fault

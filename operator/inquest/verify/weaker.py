@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from inquest import thresholds as th
 from inquest.attribution import shares, witnesses
 from inquest.attribution.origins import Origin, Part, Place, Share
-from inquest.attribution.places import behind
+from inquest.attribution.waiting import behind
 from inquest.resource.hypothesis import Hypothesis, Kind, Prediction, Signal
 from inquest.signals import wording
 from inquest.signals.comparison import MEASURES, Comparison, Shift
