@@ -11,7 +11,7 @@ from inquest.signals import wording
 from inquest.signals.comparison import Comparison
 from inquest.signals.logs import is_error
 from inquest.signals.series import Key
-from inquest.symptom import of_requests
+from inquest.symptom import harms, of_requests
 from inquest.verify.outcome import Rule
 
 BESIDE_A_CAUSE = 4
@@ -22,6 +22,8 @@ def ranked(state: State) -> list[Candidate]:
     verifier = state["verifier"]
     assert verifier
     view = next(iter(verifier.looks), None)
+    if view and not harms(view):  # The episode that ended was no harm, so what changed may lie after it.
+        view = verifier.view
     after = view.once("ranked", lambda: ranking.rank(view, state["timing"].cut)) if view else []
     return ranking.merged(state["candidates"], after)
 
