@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from inquest.attribution import witnesses
 from lab.simulator import LATENESS, SCENARIOS, simulate
 from tests.agent.sketch import ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record
 
@@ -250,3 +251,24 @@ def test_an_earlier_slowdown_does_not_date_failures_that_only_spans_show():
     diagnosis = inquire(recording).finish()
     assert ("stock", "Errors") in causes(diagnosis)
     assert abs(diagnosis.work.onset.timestamp() - START - ONSET - 20) <= 20
+
+
+def test_spans_alone_show_that_a_name_does_not_exist():
+    recording = record({"stock": Trouble(unreachable=NO_HOST)}, ["spans"])
+    spans, gone = recording.evidence.spans, "stock.retired.example"
+    failed = pc.and_(pc.equal(spans["peer"], "stock"), spans["error"]).fill_null(False)
+    for column, value in {"message": NO_HOST.format(gone), "peer": gone}.items():
+        spans = spans.set_column(spans.column_names.index(column), column, pc.if_else(failed, value, spans[column]))
+    recording.evidence = replace(recording.evidence, spans=spans)
+    assert {name for name, _ in causes(inquire(recording).finish())} == {"orders"}
+
+
+def test_a_cache_whose_hits_have_stopped_has_no_more_misses():
+    def cache(commands):
+        before = {"cache_miss_ratio": 0.05, "cache_commands": 10}
+        after = {"cache_miss_ratio": 0.6, "cache_commands": commands}
+        gauges = {name: lambda time, name=name: (after if time > ONSET else before)[name] for name in before}
+        troubles = {"db": Trouble(gauges=gauges, start=0), "stock": Trouble(hangs=True)}
+        return witnesses.holds_up(inquire(record(troubles, database=True)).look()["view"], "db")
+
+    assert (cache(12), cache(2)) == (True, False)

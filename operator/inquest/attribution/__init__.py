@@ -39,9 +39,10 @@ def place_of(view: Comparison, harm: Harm, origin: Origin) -> Place:
     if harm.measure is None and origin.part is Part.OWN:
         return Place(origin.service, doubt=origin.doubt)
     place = locate(view, origin, harm.measure or "latency")
-    # A busy node makes calls slower, and does not add any.
+    # A busy node makes calls slower, and does not add any. Failures are a slow place's only through one that waits.
     slower = harm.kind is HarmKind.WAITING and origin.part is not Part.MORE_CALLS
-    return _common_slowdown(view, place, origin) if slower else place
+    awaited = place.through and origin.part in (Part.UNANSWERED, Part.TRANSIT)
+    return _common_slowdown(view, place, origin) if slower or awaited else place
 
 
 def _split(view: Comparison, harm: Harm) -> Split:
