@@ -102,7 +102,8 @@ def locate(source: Source, spec: Spec, subject: str | None, cluster: Cluster) ->
         detailed = search.episodes(read(noticed - 2 * th.DETAIL, noticed + th.DETAIL, "spans", "logs"))
         closer = [e for e in detailed if not found or abs(e.onset - found[0].onset) <= 2 * step]
         own = [episode for episode in detailed if episode.key.subject == subject and not episode.ended]
-        wanted = [episode for episode in own if other and noticed_one(episode)]
+        # One that began before a harm which goes on is the background, and no later incident.
+        wanted = [e for e in own if other and noticed_one(e) and (found[0].ended or e.onset > found[0].onset)]
         found = wanted or closer or (own if found[:1] and found[0].key.subject != subject else []) or found
 
     reach = max(th.DETAIL, th.MIN_BASELINE * step)

@@ -20,7 +20,7 @@ from inquest.resource.hypothesis import Hypothesis, Kind, Signal
 from inquest.signals import Signals, wording
 from inquest.signals.comparison import Comparison, Context
 from inquest.signals.series import Key
-from inquest.symptom import Harm, HarmKind, harms, of_requests
+from inquest.symptom import Harm, HarmKind, alert, harms, of_requests
 from inquest.symptom.onset import Timing
 from inquest.verify import checks, predictions, state, weaker
 from inquest.verify.effects import owner_elsewhere, through
@@ -60,7 +60,9 @@ class Verifier:
     @cached_property
     def enough(self) -> bool:
         """Whether harm that is still there would have shown by now."""
-        timed = self.view.past.traced or not self.view.past.metrics.series
+        past, spec = self.view.past, self._context.spec
+        about = alert.keys(spec, self._context.subject or "", list(past.metrics.series)) or alert.mentions_backlog(spec)
+        timed = (past.traced and not about) or not past.metrics.series  # Spans tell sooner, but only of requests.
         block = th.BLOCK if timed else max(self.view.present.lookback("requests"), self._timing.step, th.BLOCK)
         return self.complete or self.view.window.seconds >= (th.MIN_BASELINE + 1) * block
 
