@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 import pytest
 
 from inquest.attribution import witnesses
+from inquest.evidence.tables import Evidence, Window
 from lab.simulator import LATENESS, SCENARIOS, simulate
-from tests.agent.sketch import ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record
+from tests.agent.sketch import END, ONSET, SERVICES, START, Trouble, causes, diagnose, inquire, record, table
 
 REFUSED = "dial tcp {}:8080: connect: connection refused"
 NO_HOST = "dial tcp: lookup {} on 10.96.0.10:53: no such host"
@@ -272,3 +273,12 @@ def test_a_cache_whose_hits_have_stopped_has_no_more_misses():
         return witnesses.holds_up(inquire(record(troubles, database=True)).look()["view"], "db")
 
     assert (cache(12), cache(2)) == (True, False)
+
+
+def test_a_young_service_among_old_ones_keeps_its_short_baseline():
+    recording = record({"stock": Trouble(fails=1.0)})
+    young = recording.evidence.during(Window(START + ONSET - 32, START + END))
+    old = [{"time": time, "service": "mail", "metric": "requests", "value": 1.0} for time in range(10, END, 10)]
+    spans = [{"time": time, "service": "mail", "duration": 0.01, "kind": "server"} for time in range(10, END, 10)]
+    recording.evidence = young + Evidence(table("metrics", old), table("spans", spans))
+    assert causes(inquire(recording).finish()) == {("stock", "Errors")}

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from inquest import thresholds as th
@@ -25,7 +26,9 @@ class Gathered:
     """False if it was read so soon after the cut that late rows may be missing."""
 
 
-def gather(past: Past, timing: Timing, cluster: Cluster, focus: list[str] | None, *, details: bool = True) -> Gathered:
+def gather(
+    past: Past, timing: Timing, cluster: Cluster, subject: str | None, focus: list[str] | None, *, details: bool = True
+) -> Gathered:
     """Without `details`, only metrics are read."""
     onset, incident = timing.onset, timing.incident
     # Each read is capped by itself, so two reads keep a short incident from drowning in the baseline.
@@ -42,7 +45,7 @@ def gather(past: Past, timing: Timing, cluster: Cluster, focus: list[str] | None
     before, since = (replace(side, calls=now.calls) for side in (before, since))
 
     # Telemetry trails what it reports, so the last moments before the onset are no baseline. A young one is kept.
-    firsts = [first.value / 1e6 for rows in (before.metrics, before.spans) if (first := pc.min(rows["time"])).is_valid]
+    firsts = [first for rows in (before.metrics, before.spans) if (first := _first(rows, subject))]
     end = onset - min(th.REPORTING, max(onset - max(firsts, default=short.start), 0) / th.FEW)
     calm, leading = Window(long.start, end), Window(end, min(onset + 2 * th.REPORTING, timing.cut))
     telemetry = replace(before + since, calls=now.calls)
@@ -54,3 +57,10 @@ def gather(past: Past, timing: Timing, cluster: Cluster, focus: list[str] | None
         telemetry=telemetry,
         focus=focus,
     )
+
+
+def _first(rows: pa.Table, subject: str | None) -> float | None:
+    """When the subject's rows begin, or else anyone's: it may be younger than its neighbours."""
+    own = pc.min(rows["time"].filter(pc.equal(rows["service"], subject or "")))
+    first = own if own.is_valid else pc.min(rows["time"])
+    return first.value / 1e6 if first.is_valid else None

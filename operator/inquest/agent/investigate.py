@@ -72,7 +72,9 @@ def gather(state: State) -> State:
         return {}
     focus = None
     if len(question.cluster.services) > most or (had and had.focus):
-        view = _compare(state, had or reads.gather(past, timing, question.cluster, None, details=False))
+        view = _compare(
+            state, had or reads.gather(past, timing, question.cluster, question.subject, None, details=False)
+        )
         named = [
             n for c in ranking.rank(view, timing.cut) for n in (c.name, *sorted(c.finding.victims if c.finding else ()))
         ]
@@ -80,7 +82,7 @@ def gather(state: State) -> State:
         wanted = [*filter(None, [question.subject]), *named[: most // 2], *near, *symptom.scope(view)]
         focus = list(dict.fromkeys([*wanted, *sorted(view.present.services)]))[:most]
     settled = not run.source.live or run.source.now() >= timing.cut + th.SEEN
-    gathered = replace(reads.gather(past, timing, question.cluster, focus), settled=settled)
+    gathered = replace(reads.gather(past, timing, question.cluster, question.subject, focus), settled=settled)
     if not had and not work.tested:
         rows, series = gathered.telemetry, len(gathered.incident.metrics.series)
         counts = f"{series} series, {len(rows.spans)} spans, {len(rows.logs)} log lines"

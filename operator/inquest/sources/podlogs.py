@@ -35,7 +35,10 @@ LINE_BYTES = 250  # A usual line with its timestamp, to turn a budget of lines i
 SHORT_LINE_BYTES = 30  # A timestamp alone.
 HUGE_LINE_BYTES = 1 << 21  # To get past one line that is longer than the whole budget.
 START_UP = 60.0  # Seconds within which a container writes its first line.
-_POD = next(kind for kind in objects.NAMESPACED if kind.name == "Pod")
+_POD = next(kind for kind in objects.NAMESPACED if kind.name == "Pod")._replace(
+    # Only its containers' runs are needed, and redacting the rest would take most of the time.
+    trim=lambda pod: {"metadata": {"name": pod["metadata"]["name"]}, "status": pod.get("status", {})}
+)
 _LINE = re.compile(r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)) (.*)\n", re.MULTILINE)
 
 
