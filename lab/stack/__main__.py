@@ -25,7 +25,7 @@ APART = 30.0
 @click.option(
     "--more", multiple=True, type=click.Path(True, dir_okay=False, path_type=Path), help="A file of scenarios."
 )
-@click.option("--shops", default=8, type=click.IntRange(1, 16), help="Shops side by side.")
+@click.option("--shops", default=4, type=click.IntRange(1, 16), help="Shops side by side.")
 @click.option("--baseline", default=180, type=click.IntRange(30), help="Seconds of health before the fault.")
 @click.option("--traces/--no-traces", default=True, help="Without traces there is no Jaeger and no span metrics.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="By default, a new folder in out/.")
