@@ -154,7 +154,7 @@ def quiet_cluster(monkeypatch):
     from inquest.sources.live import Backends
 
     monkeypatch.setattr("inquest.cli.connecting.prepared", lambda settings, *_: settings)
-    monkeypatch.setattr("inquest.cli.connecting.check_service", lambda *_: None)
+    monkeypatch.setattr("inquest.cli.connecting.unknown_service", lambda *_: "")
     monkeypatch.setattr(Backends, "source", lambda *_: Recording.open(QUIET))
     return "investigate", "-n", "shop", "--service", "frontend", "--started-at", "2026-05-26T06:50:07+05:30"
 
