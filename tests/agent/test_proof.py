@@ -101,6 +101,12 @@ def test_a_blip_is_not_reproduced():
     assert not diagnosis.suspects[0].checks[0].passed
 
 
+def test_failures_with_no_known_onset_that_have_ended_are_not_called_steady():
+    diagnosis = diagnose({"stock": Trouble(fails=0.6, start=0, end=NOTICED - 20)})
+    assert (diagnosis.reason, diagnosis.causes) == ("NotReproduced", [])
+    assert "of web's requests failed, but that ended" in diagnosis.summary
+
+
 def test_a_fault_that_outlasts_the_cut_and_then_ends_is_marked_recovered(failing):
     [cause] = diagnose({"stock": Trouble(fails=1.0, end=NOTICED + 50)}).causes
     assert (cause.name, cause.recovered) == ("stock", True)

@@ -150,8 +150,11 @@ def _inconclusive(state: State, remaining: list[Candidate], *, blind: bool) -> t
     changed = _what_changed(state, remaining)
     subject = view.context.subject
     if subject and (failing := view.requests("failures", subject)) and failing.observed >= th.MINOR:
-        share = f"{wording.amount(failing.key, failing.observed)} of {wording.requests(failing.key)} fail"
-        return Reason.NOT_PROVEN, f"{share}, and no earlier time with fewer failures was found.{changed}"
+        share = f"{wording.amount(failing.key, failing.observed)} of {wording.requests(failing.key)}"
+        later = verifier.view.requests("failures", subject)
+        if later and later.observed < th.QUIET * failing.observed:
+            return Reason.NOT_REPRODUCED, f"{share} failed, but that ended before it could be tested.{changed}"
+        return Reason.NOT_PROVEN, f"{share} fail, and no earlier time with fewer failures was found.{changed}"
     if (blip := state["timing"].blip) and not blind:
         brief = f"Requests were worse for a moment, between {wording.clock(blip.start)} and {wording.clock(blip.end)}"
         return Reason.NOT_REPRODUCED, f"{brief}, and have been as usual since.{changed}"
